@@ -1,0 +1,1 @@
+"""What the roles share: settings, tables, and every state change as a named verb."""

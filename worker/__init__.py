@@ -1,0 +1,1 @@
+"""Turns Kafka messages into model calls and webhook deliveries."""
