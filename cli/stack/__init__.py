@@ -1,0 +1,1 @@
+"""Installs and runs the real programs, on loopback, for `llmspool up`, the tests and the benchmarks."""
