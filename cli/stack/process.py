@@ -15,7 +15,7 @@ from cli.stack.errors import StackError
 from cli.stack.identity import find_process, identify
 from cli.stack.ports import free_port
 
-__all__ = ["Process", "StackError", "free_port"]
+__all__ = ["Process", "StackError", "end_leftovers", "free_port"]
 
 POLL_SECONDS = 0.05
 
@@ -61,7 +61,7 @@ class Process:
         if self.running:
             return
         self._clean_up()
-        self.end_leftover()
+        _end_leftover(self._record_path)
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         self._record_path.parent.mkdir(exist_ok=True)
         with self.log_path.open("ab") as log:
@@ -134,17 +134,6 @@ class Process:
             self.wait()
         self._clean_up()
 
-    def end_leftover(self) -> None:
-        """Kills the copy that an earlier parent left behind, if there is one."""
-        try:
-            record = json.loads(self._record_path.read_text())
-        except (FileNotFoundError, ValueError):
-            return
-        if leftover := find_process(record["child"]):
-            if parent := find_process(record["parent"]):
-                raise StackError(f"{self.name} is already running on this data, under process {parent.pid}.")
-            _kill_tree(leftover)
-
     def failure(self, what_happened: str) -> StackError:
         with self.log_path.open("rb") as log:
             log.seek(max(self._log_offset, self.log_path.stat().st_size - 4000))
@@ -163,6 +152,26 @@ class Process:
             self._watchdog = None
             watchdog.communicate()  # closing its pipe also ends whatever the child left in its group
             self._record_path.unlink(missing_ok=True)
+
+
+def end_leftovers(data_dir: Path) -> None:
+    """Kills whatever an earlier parent left running on this data."""
+    for record_path in (data_dir / "run").glob("*.json"):
+        _end_leftover(record_path)
+
+
+def _end_leftover(record_path: Path) -> None:
+    try:
+        record = json.loads(record_path.read_text())
+    except (FileNotFoundError, ValueError):
+        return
+    if leftover := find_process(record["child"]):
+        if parent := find_process(record["parent"]):
+            raise StackError(
+                f"{record_path.stem} is already running on this data, under process {parent.pid}."
+            )
+        _kill_tree(leftover)
+    record_path.unlink()
 
 
 def _kill_tree(root: psutil.Process) -> None:
