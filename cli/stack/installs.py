@@ -46,14 +46,18 @@ def installed(name: str, title: str, install: Callable[[Path], None]) -> Path:
     return folder
 
 
-def conda_prefix(name: str, title: str, spec: str) -> Path:
-    return installed(name, title, lambda folder: asyncio.run(_install_from_conda_forge(spec, folder)))
+def conda_prefix(name: str, title: str, spec: str, dependencies: bool = True) -> Path:
+    return installed(
+        name, title, lambda folder: asyncio.run(_install_from_conda_forge(spec, folder, dependencies))
+    )
 
 
-async def _install_from_conda_forge(spec: str, prefix: Path) -> None:
+async def _install_from_conda_forge(spec: str, prefix: Path, dependencies: bool) -> None:
     from rattler import Gateway, VirtualPackage, install, solve
 
     with tempfile.TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as scratch:
         gateway = Gateway(cache_dir=Path(scratch, "index"))
         records = await solve(["conda-forge"], [spec], gateway, virtual_packages=VirtualPackage.detect())
+        if not dependencies:
+            records = [record for record in records if record.name.normalized == spec.split()[0]]
         await install(records, prefix, cache_dir=Path(scratch, "packages"), show_progress=sys.stderr.isatty())

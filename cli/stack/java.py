@@ -39,9 +39,15 @@ def _system_java_home() -> Path | None:
     return Path(home[1]) if version and home and int(version[1]) >= OLDEST_JAVA else None
 
 
+def _maven() -> Path:
+    if on_path := shutil.which("mvn"):
+        return Path(on_path)
+    # Its dependencies are a second Java, of 500 MB.
+    return conda_prefix("maven-3", "Maven", "maven 3.*", dependencies=False) / "bin" / "mvn"
+
+
 def _fetch_kafka(folder: Path) -> None:
     env = {"JAVA_HOME": str(java().parent.parent)}
-    maven = shutil.which("mvn") or conda_prefix("maven-3", "Maven", "maven 3.*") / "bin" / "mvn"
     shutil.copy(HERE / "pom.xml", folder)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         # conda-forge's Java ignores the system's certificates, which a proxy that inspects TLS relies on.
@@ -51,8 +57,8 @@ def _fetch_kafka(folder: Path) -> None:
                 "trust-store", [java(), HERE / "TrustStore.java", bundle, store], folder, cwd=folder
             ).run()
             env["MAVEN_OPTS"] = f"-Djavax.net.ssl.trustStore={store} {os.environ.get('MAVEN_OPTS', '')}"
-        command = [
-            maven,
+        command: list[str | Path] = [
+            _maven(),
             "--batch-mode",
             "--quiet",
             "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies",

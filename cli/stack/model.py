@@ -66,3 +66,12 @@ def _import_model(ollama: Path, store: Path) -> None:
             Process("import", [ollama, "create", NAME], store, env, cwd=weights).run()
         finally:
             server.stop()
+    _drop_unused_blobs(store / "models")
+
+
+def _drop_unused_blobs(models: Path) -> None:
+    """The import keeps the original weights beside the converted ones."""
+    manifests = "".join(path.read_text() for path in (models / "manifests").rglob("latest"))
+    for blob in (models / "blobs").iterdir():
+        if blob.name.removeprefix("sha256-") not in manifests:
+            blob.unlink()

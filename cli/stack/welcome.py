@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llmspool.settings import Settings
 
-PROMPT = "What is the capital of France?"
+PROMPT = "What is the capital of France? Answer in one sentence."
 LOCAL_MODEL_NOTE = """\
 The model is a tiny local one: good for checking the wiring, poor at judgement.
 Set MODEL_BASE_URL, MODEL_NAME and MODEL_API_KEY to use your own.
