@@ -77,9 +77,7 @@ class Settings(BaseModel):
         if self.model_base_url:
             if not self.model_name:
                 raise ValueError("MODEL_NAME: must be set along with MODEL_BASE_URL")
-            default = ModelSettings(
-                base_url=self.model_base_url, name=self.model_name, api_key=self.model_api_key
-            )
+            default = ModelSettings(base_url=self.model_base_url, name=self.model_name, api_key=self.model_api_key)
             self.models = self.models | {"default": default}
         elif self.model_name and not self.models:
             raise ValueError("MODEL_BASE_URL: must be set along with MODEL_NAME")

@@ -1,0 +1,1 @@
+"""PostgreSQL: connections, wake-up signals and the schema."""

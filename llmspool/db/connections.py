@@ -1,0 +1,119 @@
+"""Connections that fail promptly.
+
+psycopg's own pool reconnects in the background with growing pauses. Callers would wait out its timeout
+during an outage, and for up to minutes after it. This one connects on demand.
+"""
+
+import asyncio
+import contextlib
+import os
+import select
+import socket
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format, TransactionStatus
+
+from llmspool.settings import SettingError, Settings
+
+APPLICATION_NAME = "llmspool"
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+
+Connection = psycopg.AsyncConnection[tuple[Any, ...]]
+
+
+def connection_options(settings: Settings) -> dict[str, Any]:
+    settings.require("database_url")
+    assert settings.database_url
+    try:
+        given = conninfo_to_dict(settings.database_url.get_secret_value())
+    except psycopg.ProgrammingError:  # Its text quotes the password.
+        raise SettingError("DATABASE_URL: is not a valid PostgreSQL URL") from None
+    defaults = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+    return defaults | given | {"application_name": APPLICATION_NAME, "client_encoding": "UTF8"}
+
+
+class _UuidAsText(Loader):
+    """Ids are only compared and printed, so building UUID objects would be wasted."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> str:
+        digits = data.hex()
+        return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+class _UtcMoment(Loader):
+    """In UTC whatever the server's time zone, which a pooler would not let us set."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> datetime:
+        return _EPOCH + timedelta(0, 0, int.from_bytes(data, signed=True))
+
+
+class Pool:
+    def __init__(self, settings: Settings) -> None:
+        self._options = connection_options(settings)
+        self._timeout = settings.database_timeout_seconds
+        self._room = asyncio.Semaphore(settings.database_connections)
+        self._idle: list[Connection] = []
+
+    async def connect(self) -> Connection:
+        # Nothing is prepared: a plan made while a table was empty would outlive its growth.
+        connection = await Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
+        connection.adapters.register_loader("uuid", _UuidAsText)
+        connection.adapters.register_loader("timestamptz", _UtcMoment)
+        return connection
+
+    @contextlib.asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Raises OperationalError unless the whole block is over within the database timeout."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + self._timeout
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._room.acquire()
+        except TimeoutError:
+            raise psycopg.OperationalError("no database connection came free in time") from None
+        try:
+            connection = await self._take()
+            # Cancelling a query needs a server that answers; cutting the socket does not.
+            watchdog = loop.call_at(deadline, _cut, connection)
+            try:
+                yield connection
+            finally:
+                watchdog.cancel()
+                if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+                    self._idle.append(connection)
+                else:
+                    await connection.close()
+        finally:
+            self._room.release()
+
+    async def _take(self) -> Connection:
+        while self._idle:
+            connection = self._idle.pop()
+            poll = select.poll()
+            poll.register(connection.fileno(), select.POLLIN)
+            if not poll.poll(0):  # A server speaks unasked only to say goodbye.
+                return connection
+            await connection.close()
+        return await self.connect()
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
+
+
+def _cut(connection: Connection) -> None:
+    with (
+        contextlib.suppress(OSError, psycopg.Error),
+        socket.socket(fileno=os.dup(connection.fileno())) as cut,
+    ):
+        cut.shutdown(socket.SHUT_RDWR)

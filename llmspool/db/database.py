@@ -1,0 +1,105 @@
+"""Statements and transactions."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any
+
+import orjson
+import psycopg
+
+from llmspool.db.connections import Connection, Pool
+from llmspool.db.signals import Signal, Signals
+from llmspool.settings import Settings
+
+Row = tuple[Any, ...]
+Parameters = Mapping[str, Any] | None
+
+# Every setting is local, so a pooler in transaction mode passes none on.
+# The timeouts free the locks of a client that froze between statements, or while reading rows.
+# Every statement has an index to use, though statistics lag behind a queue's tables.
+_BEGIN = """
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = {timeout};
+    SET LOCAL tcp_user_timeout = {timeout};
+    SET LOCAL statement_timeout = {timeout};
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL jit = off
+"""
+
+
+def records(rows: Iterable[Mapping[str, Any]]) -> str:
+    """A batch of rows as one parameter for json_to_recordset, which costs far less than an array a column."""
+    return orjson.dumps(list(rows)).decode()
+
+
+def array(ids: Iterable[str]) -> str:
+    """Ids as one parameter, to be cast to uuid[]."""
+    return f"{{{','.join(ids)}}}"
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text holds neither NUL nor lone surrogates."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.signals: list[tuple[Signal, Iterable[str]]] = []
+
+    async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
+        cursor = await self._connection.execute(statement, parameters, binary=True)
+        return await cursor.fetchall()
+
+    async def execute(self, statement: str, parameters: Parameters = None) -> int:
+        """Returns the number of rows changed."""
+        return (await self._connection.execute(statement, parameters)).rowcount
+
+    def signal(self, signal: Signal, ids: Iterable[str] = ()) -> None:
+        """Sent once the transaction has committed."""
+        self.signals.append((signal, ids))
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self._pool = Pool(settings)
+        self._begin = _BEGIN.format(timeout=int(settings.database_timeout_seconds * 1000))
+        self.signals = Signals(self._pool)
+
+    @contextlib.asynccontextmanager
+    async def single_statement(self) -> AsyncIterator[Transaction]:
+        """For one statement that commits by itself, which saves two round trips."""
+        async with self._pool.connection() as connection:
+            tx = Transaction(connection)
+            yield tx
+        for signal, ids in tx.signals:
+            self.signals.send(signal, ids)
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        async with self.single_statement() as tx:
+            await tx.execute(self._begin)
+            try:
+                yield tx
+            except Exception:
+                with contextlib.suppress(psycopg.Error):
+                    await tx.execute("ROLLBACK")
+                raise
+            await tx.execute("COMMIT")
+
+    async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
+        async with self.single_statement() as tx:
+            return await tx.fetch(statement, parameters)
+
+    async def prove_writable(self) -> None:
+        """Commits a write, which fails or stalls whenever anyone else's would."""
+        await self.fetch(
+            """
+            INSERT INTO llmspool.heartbeat (only_row, beat_at) VALUES (true, now())
+            ON CONFLICT (only_row) DO UPDATE SET beat_at = now() RETURNING beat_at
+            """
+        )
+
+    async def aclose(self) -> None:
+        await self.signals.flush()
+        await self._pool.aclose()

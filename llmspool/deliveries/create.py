@@ -1,0 +1,70 @@
+"""Turns events into deliveries."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from uuid_utils import uuid7
+
+from llmspool.db.database import Transaction, records
+from llmspool.jobs.dispatch import first_dispatch
+from llmspool.kafka.topics import Topics
+from llmspool.outbox.store import enqueue
+
+
+class Event(NamedTuple):
+    tenant: str
+    url: str
+    type: str
+    body: bytes
+    task_id: str | None = None
+
+
+def receiver_of(url: str) -> str:
+    """A digest, because it goes into job messages."""
+    parts = urlsplit(url)
+    return hashlib.sha256(f"{parts.hostname} {parts.port}".encode()).hexdigest()[:16]
+
+
+async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Event]) -> None:
+    """Where a receiver has deliveries held, new ones are held behind them."""
+    if not events:
+        return
+    rows = await tx.fetch(
+        """
+        WITH given AS (
+            SELECT * FROM ROWS FROM (
+                json_to_recordset(%(deliveries)s)
+                    AS (id uuid, tenant text, url text, receiver text, event_type text, task_id uuid),
+                unnest(%(bodies)b::bytea[])
+            ) AS given (id, tenant, url, receiver, event_type, task_id, body)
+        ), events AS (
+            INSERT INTO llmspool.delivery_events (delivery_id, body) SELECT id, body FROM given
+        )
+        INSERT INTO llmspool.deliveries (id, tenant, url, receiver, event_type, task_id, size, held)
+        SELECT id, tenant, url, receiver, event_type, task_id, length(body),
+            (SELECT true FROM llmspool.deliveries WHERE held AND receiver = given.receiver LIMIT 1) IS NOT NULL
+        FROM given
+        RETURNING id, size, receiver, held
+        """,
+        {
+            "deliveries": records(
+                {
+                    "id": str(uuid7()),
+                    "tenant": event.tenant,
+                    "url": event.url,
+                    "receiver": receiver_of(event.url),
+                    "event_type": event.type,
+                    "task_id": event.task_id,
+                }
+                for event in events
+            ),
+            "bodies": [event.body for event in events],
+        },
+    )
+    topic = topics.webhook_queue.topic
+    await enqueue(
+        tx,
+        [first_dispatch(topic, job_id, size, receiver) for job_id, size, receiver, held in rows if not held],
+    )

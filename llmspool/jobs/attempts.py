@@ -1,0 +1,156 @@
+"""The record of every call."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from llmspool.db.database import Database, Transaction, array, records
+from llmspool.jobs.kind import JobKind
+from llmspool.jobs.outcomes import Report
+
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
+
+
+class Error(BaseModel):
+    type: str = Field(
+        description="An open set: invalid_request, context_length, content_filtered, invalid_output, timeout, "
+        "provider_error, worker_lost, unreadable_message.",
+        examples=["provider_error"],
+    )
+    message: str = Field(examples=["HTTP 503: The server is overloaded."])
+
+
+class Usage(BaseModel):
+    input_tokens: int | None = Field(examples=[16])
+    output_tokens: int | None = Field(examples=[40])
+
+
+class KafkaPosition(BaseModel):
+    topic: str = Field(examples=["llm.jobs"])
+    partition: int = Field(examples=[3])
+    offset: int = Field(examples=[1207])
+
+
+class Attempt(BaseModel):
+    run: int = Field(examples=[1])
+    number: int = Field(description="Counts from 1 in each run.", examples=[1])
+    outcome: Literal["running", "succeeded", "failed", "lost", "handed_back", "aborted"] = Field(
+        description="`lost`: its worker stopped renewing the lease. `handed_back`: its worker was shut down. "
+        "`aborted`: the task was cancelled, or answered by an earlier call, meanwhile.",
+        examples=["succeeded"],
+    )
+    possibly_billed: bool = Field(description="The provider may have charged, yet no answer came back.")
+    model: str | None = Field(description="The configured model.", examples=["default"])
+    worker: str = Field(description="Host and process id.", examples=["worker-0:7"])
+    message: KafkaPosition | None = Field(description="Where the dispatch was read, once its worker has said.")
+    started_at: Moment
+    finished_at: Moment | None
+    http_status: int | None = Field(examples=[200])
+    usage: Usage | None
+    error: Error | None
+
+
+async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report]) -> None:
+    """A call first recorded as lost or aborted gets its real outcome if that turns up after all."""
+    if not reports:
+        return
+    await tx.execute(
+        """
+        INSERT INTO llmspool.attempts AS earlier (
+            job_id, dispatch, run, number, started_at, finished_at, outcome, possibly_billed, worker, model,
+            kafka_topic, kafka_partition, kafka_offset, http_status, input_tokens, output_tokens,
+            error_type, error_message
+        )
+        SELECT id, dispatch, run, number, at, at + seconds * interval '1 second', outcome, billed, %(worker)s,
+            model, topic, partition, "offset", status, input, output, error, message
+        FROM json_to_recordset(%(attempts)s) AS given (
+            id uuid, dispatch int, run int, number int, at timestamptz, seconds float8, outcome text,
+            billed bool, model text, topic text, partition int, "offset" bigint, status int, input int,
+            output int, error text, message text
+        )
+        ON CONFLICT (job_id, dispatch) DO UPDATE SET
+            (finished_at, outcome, possibly_billed, kafka_topic, kafka_partition, kafka_offset, http_status,
+                input_tokens, output_tokens, error_type, error_message)
+            = (excluded.finished_at, excluded.outcome, excluded.possibly_billed, excluded.kafka_topic,
+                excluded.kafka_partition, excluded.kafka_offset, excluded.http_status, excluded.input_tokens,
+                excluded.output_tokens, excluded.error_type, excluded.error_message)
+        WHERE excluded.outcome IN ('succeeded', 'failed', earlier.outcome)
+        """,
+        {
+            "worker": worker,
+            "attempts": records(
+                {
+                    "id": claim.id,
+                    "dispatch": claim.dispatch,
+                    "run": claim.run,
+                    "number": claim.attempt,
+                    "at": claim.claimed_at,
+                    "seconds": seconds,
+                    "outcome": outcome.name,
+                    "billed": outcome.possibly_billed,
+                    "model": model,
+                    "topic": origin.topic,
+                    "partition": origin.partition,
+                    "offset": origin.offset,
+                    "status": outcome.http_status,
+                    "input": outcome.input_tokens,
+                    "output": outcome.output_tokens,
+                    "error": outcome.error_type,
+                    "message": outcome.error_message,
+                }
+                for claim, outcome, origin, seconds, model in reports
+            ),
+        },
+    )
+
+
+async def close_running_attempts(
+    tx: Transaction, kind: JobKind, ids: Sequence[str], outcome: Literal["lost", "aborted"]
+) -> None:
+    """Records the calls of those jobs that are running, since their workers may never report."""
+    if not ids:
+        return
+    await tx.execute(
+        f"""
+        INSERT INTO llmspool.attempts
+            (job_id, dispatch, run, number, started_at, finished_at, outcome, possibly_billed, worker, model)
+        SELECT id, dispatch, run, attempts, claimed_at, now(), %(outcome)s, %(billable)s, worker, {kind.model}
+        FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[]) AND lease_until IS NOT NULL
+        """,
+        {"ids": array(ids), "outcome": outcome, "billable": kind.billable},
+    )
+
+
+async def read_attempts(db: Database, kind: JobKind, ids: Sequence[str]) -> dict[str, list[Attempt]]:
+    """Oldest first, with the call in progress last."""
+    rows = await db.fetch(
+        f"""
+        SELECT job_id, json_build_object(
+            'run', run, 'number', number, 'outcome', outcome, 'possibly_billed', possibly_billed,
+            'model', model, 'worker', worker, 'started_at', started_at, 'finished_at', finished_at,
+            'http_status', http_status,
+            'message', CASE WHEN kafka_topic IS NOT NULL THEN
+                json_build_object('topic', kafka_topic, 'partition', kafka_partition, 'offset', kafka_offset) END,
+            'usage', CASE WHEN coalesce(input_tokens, output_tokens) IS NOT NULL THEN
+                json_build_object('input_tokens', input_tokens, 'output_tokens', output_tokens) END,
+            'error', CASE WHEN error_type IS NOT NULL THEN
+                json_build_object('type', error_type, 'message', error_message) END
+        )::text, dispatch
+        FROM llmspool.attempts WHERE job_id = ANY (%(ids)s::uuid[])
+        UNION ALL
+        SELECT id, json_build_object(
+            'run', run, 'number', attempts, 'outcome', 'running', 'possibly_billed', false,
+            'model', {kind.model}, 'worker', worker, 'started_at', claimed_at, 'finished_at', NULL,
+            'http_status', NULL, 'message', NULL, 'usage', NULL, 'error', NULL
+        )::text, dispatch
+        FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[]) AND lease_until IS NOT NULL
+        ORDER BY dispatch
+        """,
+        {"ids": array(ids)},
+    )
+    attempts: dict[str, list[Attempt]] = {job_id: [] for job_id in ids}
+    for job_id, attempt, _ in rows:
+        attempts[job_id].append(Attempt.model_validate_json(attempt))
+    return attempts

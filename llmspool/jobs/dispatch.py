@@ -1,0 +1,64 @@
+"""Queues jobs: each gets a new dispatch number, and an outbox row that carries it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llmspool.db.database import Transaction, array, records
+from llmspool.jobs.kind import JobKind
+from llmspool.jobs.message import JobMessage
+from llmspool.outbox.store import Outgoing, enqueue
+
+
+class Dispatch(NamedTuple):
+    id: str
+    delay: float = 0
+    waiting_reason: str | None = None
+    # Added to the job's counters.
+    failures: int = 0
+    losses: int = 0
+    attempts: int = 0
+
+
+def first_dispatch(topic: str, job_id: str, size: int, group: str | None = None) -> Outgoing:
+    """For a row being inserted, whose defaults make it dispatch 1 and due now."""
+    return Outgoing(topic, job_id, JobMessage(job_id, 1, size, 0, group).encode())
+
+
+async def dispatch(
+    tx: Transaction, kind: JobKind, dispatches: Sequence[Dispatch], *, ahead_of_backlog: bool = True
+) -> None:
+    if not dispatches:
+        return
+    rows = await tx.fetch(
+        f"""
+        UPDATE {kind.table} AS job SET
+            status = 'queued', dispatch = job.dispatch + 1, held = false, lease_until = NULL,
+            due_at = now() + given.delay * interval '1 second', waiting_reason = given.waiting_reason,
+            failures = job.failures + given.failures, losses = job.losses + given.losses,
+            attempts = job.attempts + given.attempts,
+            finished_at = NULL, error_type = NULL, error_message = NULL
+        FROM json_to_recordset(%(dispatches)s)
+            AS given (id uuid, delay float8, waiting_reason text, failures int, losses int, attempts int)
+        WHERE job.id = given.id
+        RETURNING {kind.queue_name}, given.delay, job.id, job.dispatch, job.size, job.losses, {kind.group}
+        """,
+        {"dispatches": records(each._asdict() for each in dispatches)},
+    )
+    messages = []
+    for queue_name, delay, *fields in rows:
+        queue, message = kind.topics.queue(queue_name), JobMessage(*fields)
+        topic = queue.retry_topic if ahead_of_backlog else queue.topic
+        messages.append(Outgoing(topic, message.id, message.encode(), delay=delay))
+    await enqueue(tx, messages)
+
+
+async def start_new_run(tx: Transaction, kind: JobKind, ids: Sequence[str]) -> None:
+    """Gives jobs that are not running their whole budget again. They join the end of the backlog."""
+    await tx.execute(
+        f"""
+        UPDATE {kind.table} SET run = run + 1, attempts = 0, failures = 0, losses = 0, started_at = NULL
+        WHERE id = ANY (%(ids)s::uuid[])
+        """,
+        {"ids": array(ids)},
+    )
+    await dispatch(tx, kind, [Dispatch(job_id) for job_id in ids], ahead_of_backlog=False)

@@ -1,0 +1,31 @@
+"""Ends runs: the one way to succeeded, failed or cancelled."""
+
+from collections.abc import Sequence
+
+from llmspool.db.database import Transaction, records
+from llmspool.jobs.kind import Ending, JobKind
+
+
+async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None:
+    if not endings:
+        return
+    rows = await tx.fetch(
+        f"""
+        WITH ended AS (
+            UPDATE {kind.table} AS job SET
+                status = given.status, error_type = given.error_type, error_message = given.error_message,
+                finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL
+            FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error_type text, error_message text)
+            WHERE job.id = given.id
+            RETURNING job.id, {kind.has_follow_up} AS has_follow_up
+        )
+        SELECT id FROM ended WHERE has_follow_up
+        """,
+        {
+            "endings": records(
+                {"id": job_id, "status": status, "error_type": error_type, "error_message": error_message}
+                for job_id, status, error_type, error_message, _ in endings
+            )
+        },
+    )
+    await kind.after_end(tx, endings, [job_id for (job_id,) in rows])

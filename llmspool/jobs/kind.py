@@ -1,0 +1,42 @@
+"""What sets tasks and deliveries apart, for the verbs that serve both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from llmspool.db.database import Transaction
+from llmspool.jobs.outcomes import Success
+from llmspool.kafka.topics import Queue, Topics
+
+
+class Ending(NamedTuple):
+    id: str
+    status: Literal["succeeded", "failed", "cancelled"]
+    error_type: str | None = None
+    error_message: str | None = None
+    success: Success | None = None
+
+
+class JobKind(ABC):
+    """The attributes are SQL, in which the kind's own table is called `job`."""
+
+    noun: str
+    table: str
+    queue_name: str
+    group = "NULL"
+    model = "NULL"
+    billable = False
+    claim_columns: str
+    # Whether `after_end` has more to write for a row than its outcome.
+    has_follow_up = "false"
+
+    def __init__(self, topics: Topics) -> None:
+        self.topics = topics
+
+    @property
+    @abstractmethod
+    def queues(self) -> Sequence[Queue]: ...
+
+    @abstractmethod
+    async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
+        """Writes what follows from the endings, in the same transaction."""

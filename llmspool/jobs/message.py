@@ -1,0 +1,55 @@
+"""The Kafka message of a dispatch: a reference, since the content stays in PostgreSQL."""
+
+import re
+from typing import NamedTuple
+
+import orjson
+
+VERSION = 1
+ID_PATTERN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MAX_INT = 2**31 - 1
+_MAX_BYTES = 16 * 1024
+_SUBMISSION_FIELDS = {"prompt", "messages", "taskId", "content"}
+
+
+class Unreadable(ValueError):
+    """Its text says why, and quotes nothing from the message."""
+
+
+class JobMessage(NamedTuple):
+    id: str
+    dispatch: int
+    size: int = 0
+    losses: int = 0
+    group: str | None = None  # Jobs of one group share a cap on calls at once.
+    version: int = VERSION
+
+    def encode(self) -> bytes:
+        fields = {"v": self.version, "id": self.id, "dispatch": self.dispatch, "size": self.size}
+        if self.losses:
+            fields["losses"] = self.losses
+        if self.group:
+            fields["group"] = self.group
+        return orjson.dumps(fields)
+
+
+def decode(payload: bytes | None) -> JobMessage:
+    """Every version has `v`, `id` and `dispatch`; of a newer one, nothing else is read."""
+    if payload is None or len(payload) > _MAX_BYTES:
+        raise Unreadable("The message is empty, or too large to be a job message. Submit with POST /tasks.")
+    try:
+        fields = orjson.loads(payload)
+    except orjson.JSONDecodeError:
+        raise Unreadable("The message is not JSON.") from None
+    match fields:
+        case {"v": int(version), "id": str(job_id), "dispatch": int(dispatch)} if (
+            version >= 1 and type(dispatch) is int and 0 < dispatch <= _MAX_INT and ID_PATTERN.fullmatch(job_id)
+        ):
+            if version > VERSION:
+                return JobMessage(job_id, dispatch, version=version)
+            match fields.get("size", 0), fields.get("losses", 0), fields.get("group"):
+                case int(size), int(losses), str() | None as group if 0 <= size <= _MAX_INT:
+                    return JobMessage(job_id, dispatch, size, losses, group)
+        case dict() if fields.keys() & _SUBMISSION_FIELDS:
+            raise Unreadable("The message looks like a submission, but this topic is internal. Use POST /tasks.")
+    raise Unreadable("The message is JSON, but not a job message.")

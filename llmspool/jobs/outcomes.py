@@ -1,0 +1,77 @@
+"""How a call can turn out. These are values: `settle` alone acts on them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, NamedTuple
+
+
+class Origin(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
+class Claim(NamedTuple):
+    id: str
+    dispatch: int
+    run: int
+    attempt: int
+    failures: int
+    claimed_at: datetime
+    details: tuple[Any, ...]  # The kind's `claim_columns`.
+
+
+@dataclass(slots=True, kw_only=True)
+class Outcome:
+    name: ClassVar[str]
+    http_status: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    possibly_billed: bool = False
+    error_type: str | None = None
+    error_message: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Success(Outcome):
+    name = "succeeded"
+    result: bytes = b""
+    response: bytes = b""
+
+
+@dataclass(slots=True, kw_only=True)
+class Failure(Outcome):
+    """Spends an attempt."""
+
+    name = "failed"
+    retry_in: float | None  # None ends the run.
+
+
+@dataclass(slots=True, kw_only=True)
+class HandedBack(Outcome):
+    """The worker had to stop during the call. The job runs again, with no attempt spent."""
+
+    name = "handed_back"
+
+
+@dataclass(slots=True, kw_only=True)
+class Aborted(Outcome):
+    """The job ended, or went to another worker, during the call."""
+
+    name = "aborted"
+
+
+@dataclass(slots=True, kw_only=True)
+class NotCalled(Outcome):
+    """Claimed, but nothing was sent. It leaves no attempt."""
+
+    name = "not_called"
+    retry_in: float = 0
+
+
+class Report(NamedTuple):
+    claim: Claim
+    outcome: Outcome
+    origin: Origin
+    seconds: float
+    model: str | None

@@ -1,0 +1,53 @@
+"""Stores what calls came to."""
+
+from collections.abc import Sequence
+
+from llmspool.db.database import Database, array
+from llmspool.db.signals import Signal
+from llmspool.jobs.attempts import close_running_attempts, record_attempts
+from llmspool.jobs.dispatch import Dispatch, dispatch
+from llmspool.jobs.end import end
+from llmspool.jobs.kind import Ending, JobKind
+from llmspool.jobs.outcomes import Failure, HandedBack, NotCalled, Report, Success
+
+
+async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Report]) -> None:
+    """Safe to repeat. A stale report changes no job, except that an answer counts while its run lasts."""
+    async with db.transaction() as tx:
+        rows = await tx.fetch(
+            f"""
+            SELECT id, CASE WHEN finished_at IS NULL THEN run END,
+                CASE WHEN lease_until IS NOT NULL THEN dispatch END
+            FROM {kind.table} WHERE id = ANY (%(ids)s::uuid[]) ORDER BY id FOR UPDATE
+            """,
+            {"ids": array(report.claim.id for report in reports)},
+        )
+        jobs = {job_id: (open_run, running) for job_id, open_run, running in rows}
+        reports = [report for report in reports if report.claim.id in jobs]
+        endings: dict[str, Ending] = {}
+        again: dict[str, Dispatch] = {}
+        overtaken = []
+        for claim, outcome, *_ in reports:
+            open_run, running = jobs[claim.id]
+            if isinstance(outcome, Success) and claim.run == open_run:
+                endings[claim.id] = Ending(claim.id, "succeeded", success=outcome)
+                if running not in (None, claim.dispatch):
+                    overtaken.append(claim.id)
+            elif claim.dispatch != running:
+                continue
+            elif isinstance(outcome, Failure) and outcome.retry_in is None:
+                failed = Ending(claim.id, "failed", outcome.error_type, outcome.error_message)
+                endings.setdefault(claim.id, failed)
+            elif isinstance(outcome, Failure):
+                again[claim.id] = Dispatch(claim.id, outcome.retry_in or 0, "retry", failures=1)
+            elif isinstance(outcome, HandedBack):
+                again[claim.id] = Dispatch(claim.id)
+            elif isinstance(outcome, NotCalled):
+                again[claim.id] = Dispatch(claim.id, outcome.retry_in, attempts=-1)
+
+        if overtaken:
+            await close_running_attempts(tx, kind, overtaken, "aborted")
+            tx.signal(Signal.CALLS_UNWANTED, overtaken)
+        await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
+        await dispatch(tx, kind, [each for each in again.values() if each.id not in endings])
+        await end(tx, kind, list(endings.values()))

@@ -1,0 +1,1 @@
+"""Kafka: topic names, client settings and administration."""

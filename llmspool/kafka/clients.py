@@ -1,0 +1,75 @@
+"""Builds Kafka clients. The operator's properties override our tuning, but not what the promises rest on."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from llmspool.settings import SettingError, Settings
+
+Client = TypeVar("Client")
+
+_COMMON = {
+    "client.id": "llmspool",
+    "log_level": 3,  # Leaves out the warning that a property is meant for another kind of client.
+    "reconnect.backoff.max.ms": 1000,
+    "topic.metadata.refresh.interval.ms": 5000,
+}
+
+
+def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
+    tuning = {"linger.ms": 5, "compression.type": "lz4", "topic.metadata.propagation.max.ms": 1000}
+    fixed = {
+        "acks": "all",
+        "enable.idempotence": True,
+        "partitioner": "murmur2_random",
+        "message.timeout.ms": int(ack_timeout_seconds * 1000),
+    }
+    return _build(Producer, settings, tuning, fixed)
+
+
+def new_consumer(settings: Settings, group: str, on_commit: Callable[..., None]) -> Consumer:
+    tuning = {
+        "partition.assignment.strategy": "cooperative-sticky",
+        "session.timeout.ms": 10_000,  # A dead worker's partitions move this soon.
+        "heartbeat.interval.ms": 1000,
+        "fetch.wait.max.ms": 50,  # Resuming a paused topic waits out the fetch in progress.
+        # Pausing throws away what was fetched ahead, so fetch little, and again soon.
+        "queued.min.messages": 10_000,
+        "max.partition.fetch.bytes": 256 * 1024,
+        "fetch.queue.backoff.ms": 10,
+    }
+    fixed = {
+        "group.id": group,
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "auto.offset.reset": "earliest",
+        "on_commit": on_commit,
+    }
+    return _build(Consumer, settings, tuning, fixed)
+
+
+def new_admin(settings: Settings) -> AdminClient:
+    return _build(AdminClient, settings, {}, {})
+
+
+def _build(
+    client: Callable[[dict[str, Any]], Client],
+    settings: Settings,
+    tuning: dict[str, Any],
+    fixed: dict[str, Any],
+) -> Client:
+    settings.require("kafka_bootstrap_servers")
+    # Variable names cannot hold dots.
+    passed = {name.replace("_", "."): value for name, value in settings.kafka.items()}
+    ours = {
+        "bootstrap.servers": settings.kafka_bootstrap_servers,
+        "allow.auto.create.topics": False,
+        "logger": logging.getLogger("kafka"),
+    }
+    try:
+        return client(_COMMON | tuning | passed | fixed | ours)
+    except KafkaException as error:
+        raise SettingError(f"LLMSPOOL_KAFKA: {error.args[0].str()}") from None

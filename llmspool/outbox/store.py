@@ -1,0 +1,103 @@
+"""Writing and taking outbox rows."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from llmspool.db.connections import APPLICATION_NAME
+from llmspool.db.database import Database, Transaction, records
+from llmspool.db.signals import Signal
+
+MAX_BACKOFF_SECONDS = 8
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    key: str
+    payload: bytes
+    headers: dict[str, str] | None = None
+    delay: float = 0
+    refusals: int = 0
+
+
+INSERT = """
+    INSERT INTO llmspool.outbox (topic, key, headers, payload, due_at, refusals)
+    SELECT topic, key, headers, payload, now() + delay * interval '1 second', refusals
+    FROM ROWS FROM (
+        json_to_recordset(%(outgoing)s) AS (topic text, key text, headers json, delay float8, refusals int),
+        unnest(%(payloads)b::bytea[])
+    ) AS given (topic, key, headers, delay, refusals, payload)
+"""
+
+
+def insert_parameters(tx: Transaction, messages: Sequence[Outgoing]) -> dict[str, Any]:
+    """For a statement that has INSERT as one of its parts."""
+    tx.signal(Signal.OUTBOX_FILLED)
+    return {
+        "outgoing": records(
+            {"topic": topic, "key": key, "headers": headers, "delay": delay, "refusals": refusals}
+            for topic, key, _, headers, delay, refusals in messages
+        ),
+        "payloads": [message.payload for message in messages],
+    }
+
+
+async def enqueue(tx: Transaction, messages: Sequence[Outgoing]) -> None:
+    if messages:
+        await tx.execute(INSERT, insert_parameters(tx, messages))
+
+
+async def take_due(tx: Transaction, limit: int) -> list[Outgoing]:
+    """The rows are gone once `tx` commits, so `put_back` whatever Kafka has not acknowledged.
+
+    There is no cursor, because ids are drawn before commit and a slow transaction's row would be skipped.
+    """
+    rows = await tx.fetch(
+        """
+        DELETE FROM llmspool.outbox
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM llmspool.outbox WHERE due_at <= now()
+            ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING topic, key, payload, headers, 0, refusals
+        """,
+        {"limit": limit},
+    )
+    return list(map(Outgoing._make, rows))
+
+
+async def put_back(tx: Transaction, refused: Sequence[Outgoing]) -> None:
+    """Each row backs off by itself, so that it blocks no other."""
+    await enqueue(
+        tx,
+        [
+            row._replace(delay=min(2 ** min(row.refusals, 10), MAX_BACKOFF_SECONDS), refusals=row.refusals + 1)
+            for row in refused
+        ],
+    )
+
+
+async def seconds_until_due(tx: Transaction) -> float | None:
+    rows = await tx.fetch("SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now()")
+    seconds: float | None = rows[0][0]
+    return seconds
+
+
+async def published_until(db: Database, topics: Sequence[str]) -> datetime | None:
+    """A time such that every message due before it is in Kafka now; None if some were refused."""
+    # Open transactions first: one that commits between the two reads then shows in the second.
+    [(oldest_open,)] = await db.fetch(
+        """
+        SELECT least(now(), min(xact_start)) FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name = %(name)s
+        """,
+        {"name": APPLICATION_NAME},
+    )
+    [(oldest_due, any_refused)] = await db.fetch(
+        """
+        SELECT least(%(oldest_open)s, min(due_at)), bool_or(refusals > 0) FROM llmspool.outbox
+        WHERE topic = ANY (%(topics)s) AND due_at <= now() + %(backoff)s * interval '1 second'
+        """,
+        {"oldest_open": oldest_open, "topics": list(topics), "backoff": MAX_BACKOFF_SECONDS},
+    )
+    return None if any_refused else oldest_due

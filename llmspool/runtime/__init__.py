@@ -1,0 +1,1 @@
+"""What every role runs on: loops, group commit, start-up and health."""

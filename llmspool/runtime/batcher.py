@@ -1,0 +1,72 @@
+"""Group commit: whatever arrives while one write runs shares the next."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from llmspool.runtime.loops import DATABASE_AWAY
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_BATCH_ITEMS = 1000
+MAX_BATCH_BYTES = 8 * 1024 * 1024
+
+
+class _Entry(NamedTuple, Generic[Item, Result]):
+    item: Item
+    size: int
+    future: asyncio.Future[Result]
+
+
+class Batcher(Generic[Item, Result]):
+    """`write` gives one result for each item, in order; a result that is an exception is raised instead."""
+
+    def __init__(self, write: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]]) -> None:
+        self._write = write
+        self._waiting: deque[_Entry[Item, Result]] = deque()
+        self._writer: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+
+    def add(self, item: Item, size: int = 0) -> asyncio.Future[Result]:
+        future: asyncio.Future[Result] = self._loop.create_future()
+        self._waiting.append(_Entry(item, size, future))
+        if self._writer is None:
+            self._writer = self._loop.create_task(self._write_waiting())
+        return future
+
+    async def _write_waiting(self) -> None:
+        try:
+            while self._waiting:
+                batch = [self._waiting.popleft()]
+                size = batch[0].size
+                while self._waiting and len(batch) < MAX_BATCH_ITEMS and size < MAX_BATCH_BYTES:
+                    batch.append(self._waiting.popleft())
+                    size += batch[-1].size
+                await self._write_batch(batch)
+        finally:
+            self._writer = None
+
+    async def _write_batch(self, batch: list[_Entry[Item, Result]]) -> None:
+        results: Sequence[Result | Exception]
+        try:
+            results = await self._write([entry.item for entry in batch])
+        except DATABASE_AWAY as error:
+            # Those behind would each wait out another timeout only to learn the same.
+            batch += self._waiting
+            self._waiting.clear()
+            results = [error] * len(batch)
+        except Exception as error:
+            if len(batch) > 1:  # Halve the batch until the item at fault fails alone.
+                await self._write_batch(batch[: len(batch) // 2])
+                await self._write_batch(batch[len(batch) // 2 :])
+                return
+            results = [error]
+        for entry, result in zip(batch, results, strict=True):
+            if entry.future.done():
+                continue
+            if isinstance(result, Exception):
+                entry.future.set_exception(result)
+            else:
+                entry.future.set_result(result)

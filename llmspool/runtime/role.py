@@ -1,0 +1,99 @@
+"""Starts a role's process, serves its HTTP port, and stops it on SIGTERM or SIGINT."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+
+import uvicorn
+import uvloop
+from starlette.types import ASGIApp
+
+from llmspool.db.schema import require_schema
+from llmspool.runtime.loops import in_background
+from llmspool.runtime.open_files import allow_open_files
+from llmspool.settings import SettingError, Settings
+from llmspool.spool import Spool
+from llmspool.telemetry import log
+
+LISTEN_BACKLOG = 4096
+
+
+class Role:
+    def __init__(self, name: str, spool: Spool, listener: socket.socket) -> None:
+        self.name = name
+        self.spool = spool
+        self._listener = listener
+        self._stopping = asyncio.Event()
+
+    async def until_stopped(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stopping.set)
+        # What start-up made lives for good, and the work makes few cycles: collect less, and less often.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        log.info("started", role=self.name, port=self._listener.getsockname()[1])
+        await self._stopping.wait()
+        log.info("stopping", role=self.name)
+
+    @contextlib.asynccontextmanager
+    async def serving(self, app: ASGIApp) -> AsyncIterator[None]:
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=LISTEN_BACKLOG,
+            timeout_keep_alive=75,  # Longer than load balancers keep theirs, so that they close first.
+            timeout_graceful_shutdown=int(self.spool.settings.database_timeout_seconds) + 1,
+        )
+        server = _Server(config)
+        serving = asyncio.create_task(server.serve([self._listener]))
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await serving
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The role decides the order in which things stop.
+
+
+def run_role(name: str, main: Callable[[Role], Awaitable[None]], settings: Settings, host: str, port: int) -> None:
+    settings.require("database_url", "models")
+    log.configure(settings.log_level)
+    allow_open_files()
+    require_schema(settings)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=LISTEN_BACKLOG)
+    except (OSError, OverflowError) as error:
+        raise SettingError(f"Cannot listen on {host} port {port} (see --host and --port): {error}") from None
+
+    async def run() -> None:
+        spool = Spool(settings)
+        async with contextlib.aclosing(spool.db), in_background(spool.db.signals.run()):
+            await main(Role(name, spool, listener))
+
+    try:
+        uvloop.run(run())
+    except ExceptionGroup as group:
+        cause: BaseException = group
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, SettingError):
+            raise cause from None
+        log.error("crashed", role=name, **log.describe(cause))
+        raise SystemExit(1) from None
+    finally:
+        log.flush()

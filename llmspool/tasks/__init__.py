@@ -1,0 +1,1 @@
+"""Model calls that clients hand over."""

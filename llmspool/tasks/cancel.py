@@ -1,0 +1,25 @@
+"""Cancelling a task."""
+
+from llmspool.db.signals import Signal
+from llmspool.jobs.attempts import close_running_attempts
+from llmspool.jobs.end import end
+from llmspool.jobs.kind import Ending
+from llmspool.refusals import Conflict
+from llmspool.spool import Spool
+from llmspool.tasks.reading import lock_task, read_task
+from llmspool.tasks.view import TaskRow
+
+
+async def cancel(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
+    """Safe to repeat. A call in progress is aborted by its worker, which sees the task has ended."""
+    async with spool.db.transaction() as tx:
+        task = await lock_task(tx, tenant, task_id)
+        if task.status == "cancelled":
+            return task
+        if task.finished_at:
+            raise Conflict(f"The task has already {task.status}.")
+        if task.status == "running":
+            await close_running_attempts(tx, spool.tasks, [task.id], "aborted")
+            tx.signal(Signal.CALLS_UNWANTED, [task.id])
+        await end(tx, spool.tasks, [Ending(task.id, "cancelled")])
+        return await read_task(tx, tenant, task.id)

@@ -1,0 +1,94 @@
+"""Tasks as jobs, and what follows when one ends."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+
+from llmspool.db.database import Transaction, array
+from llmspool.db.signals import Signal
+from llmspool.deliveries.create import Event, create_deliveries
+from llmspool.jobs.kind import Ending, JobKind
+from llmspool.kafka.topics import Queue
+from llmspool.outbox.store import Outgoing, enqueue
+from llmspool.tasks.view import SELECT_TASKS, TaskRow, to_json
+
+MAX_EVENT_BYTES = 256 * 1024
+
+
+class TaskDetails(NamedTuple):
+    model: str
+    max_attempts: int | None
+    timeout_ms: int | None
+    body: bytes
+
+
+class Tasks(JobKind):
+    noun = "task"
+    table = "llmspool.tasks"
+    queue_name = "job.lane || '.' || job.model"
+    model = "job.model"
+    billable = True
+    claim_columns = """
+        job.model, job.max_attempts, job.timeout_ms,
+        (SELECT body FROM llmspool.task_requests WHERE task_id = job.id)
+    """
+    has_follow_up = "job.status = 'failed' OR job.webhook_url IS NOT NULL"
+
+    @property
+    def queues(self) -> Sequence[Queue]:
+        return self.topics.task_queues
+
+    async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
+        tx.signal(Signal.TASKS_ENDED, [ending.id for ending in endings])
+        if answers := {ending.id: ending.success for ending in endings if ending.success}:
+            await tx.execute(
+                """
+                INSERT INTO llmspool.task_results (task_id, result, response)
+                SELECT * FROM unnest(%(ids)s::uuid[], %(results)b::bytea[], %(responses)b::bytea[])
+                """,
+                {
+                    "ids": array(answers),
+                    "results": [answer.result for answer in answers.values()],
+                    "responses": [answer.response for answer in answers.values()],
+                },
+            )
+        if follow_up:
+            rows = await tx.fetch(f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[])", {"ids": array(follow_up)})
+            await self._announce(tx, list(map(TaskRow._make, rows)))
+
+    async def _announce(self, tx: Transaction, tasks: Sequence[TaskRow]) -> None:
+        dead = [task for task in tasks if task.status == "failed" and task.dismissed_at is None]
+        await enqueue(tx, [Outgoing(self.topics.dead_letters, task.id, _dead_letter(task)) for task in dead])
+        events = [
+            Event(task.tenant, task.webhook_url, f"task.{task.status}", _webhook_body(task), task.id)
+            for task in tasks
+            if task.webhook_url
+        ]
+        await create_deliveries(tx, self.topics, events)
+
+
+def _dead_letter(task: TaskRow) -> bytes:
+    """It leaves out the error's text, in which a provider may quote the prompt."""
+    return to_json(
+        {
+            "v": 1,
+            "task_id": task.id,
+            "run": task.run,
+            "tenant": task.tenant,
+            "model": task.model,
+            "lane": task.lane,
+            "attempts": task.attempts,
+            "error_type": task.error_type,
+            "failed_at": task.finished_at,
+            "origin": task.origin and orjson.Fragment(task.origin),
+        }
+    )
+
+
+def _webhook_body(task: TaskRow) -> bytes:
+    event = {"type": f"task.{task.status}", "timestamp": task.finished_at, "data": task.public()}
+    body = to_json(event)
+    if len(body) <= MAX_EVENT_BYTES:
+        return body
+    return to_json(event | {"data": task._replace(result=None).public(), "link": f"/tasks/{task.id}"})

@@ -1,0 +1,133 @@
+"""Finding tasks. `tenant=None` is the admin, who sees every tenant's."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from llmspool.db.database import Database, Transaction, array
+from llmspool.jobs.message import ID_PATTERN
+from llmspool.refusals import NotFound
+from llmspool.tasks.submission import Label
+from llmspool.tasks.view import SELECT_TASKS, STATUSES, TASK_COLUMNS, TASK_CONTENT, TaskRow
+
+MAX_PAGE_BYTES = 16 * 1024 * 1024
+VISIBLE = "(%(tenant)s::text IS NULL OR job.tenant = %(tenant)s)"
+
+
+class Page(NamedTuple):
+    tasks: list[TaskRow]
+    next: str | None
+
+
+class TaskFilter(BaseModel):
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None
+    model: Label | None = Field(None, description="The configured model.")
+    external_id: Label | None = None
+    created_after: AwareDatetime | None = None
+    created_before: AwareDatetime | None = None
+
+
+def no_such_task() -> NotFound:
+    return NotFound("There is no such task.")
+
+
+def checked_id(task_id: str) -> str:
+    if not ID_PATTERN.fullmatch(task_id := task_id.lower()):
+        raise no_such_task()
+    return task_id
+
+
+async def read_task(source: Database | Transaction, tenant: str | None, task_id: str) -> TaskRow:
+    rows = await source.fetch(
+        f"{SELECT_TASKS} WHERE job.id = %(id)s AND {VISIBLE}", {"id": checked_id(task_id), "tenant": tenant}
+    )
+    if not rows:
+        raise no_such_task()
+    return TaskRow._make(rows[0])
+
+
+async def lock_task(tx: Transaction, tenant: str | None, task_id: str) -> TaskRow:
+    await tx.execute(
+        f"SELECT FROM llmspool.tasks AS job WHERE id = %(id)s AND {VISIBLE} FOR UPDATE",
+        {"id": checked_id(task_id), "tenant": tenant},
+    )
+    return await read_task(tx, tenant, task_id)
+
+
+async def read_ended(db: Database, ids: Iterable[str]) -> list[TaskRow]:
+    rows = await db.fetch(
+        f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[]) AND job.finished_at IS NOT NULL",
+        {"ids": array(ids)},
+    )
+    return list(map(TaskRow._make, rows))
+
+
+async def read_content(
+    db: Database, tenant: str | None, task_id: str, part: Literal["request.body", "answer.response"]
+) -> bytes | None:
+    rows = await db.fetch(
+        f"SELECT {part} FROM llmspool.tasks AS job {TASK_CONTENT} WHERE job.id = %(id)s AND {VISIBLE}",
+        {"id": checked_id(task_id), "tenant": tenant},
+    )
+    if not rows:
+        raise no_such_task()
+    content: bytes | None = rows[0][0]
+    return content
+
+
+def conditions(tests: Mapping[str, str], values: Mapping[str, Any]) -> str:
+    """The tests whose value is given. Each test names its value as `?`."""
+    given = [test.replace("?", f"%({name})s") for name, test in tests.items() if values.get(name) is not None]
+    return " AND ".join(given) or "true"
+
+
+async def list_tasks(db: Database, tenant: str | None, wanted: TaskFilter, cursor: UUID | None, limit: int) -> Page:
+    values = dict(wanted) | {"tenant": tenant, "cursor": cursor, "statuses": list(STATUSES)}
+    where = conditions(
+        {
+            "tenant": "job.tenant = ?",
+            "status": "job.status = ?",
+            "model": "job.model = ?",
+            "external_id": "job.external_id = ?",
+            "created_after": "job.created_at >= ?",
+            "created_before": "job.created_at < ?",
+            "cursor": "job.id < ?",
+        },
+        values,
+    )
+    newest = f"SELECT id FROM llmspool.tasks AS job WHERE {where}"
+    if wanted.external_id is None:
+        # One index serves every listing: the newest of each status and tenant are merged.
+        newest = f"""
+            SELECT id FROM llmspool.tenants AS owner, unnest(%(statuses)s::text[]) AS state, LATERAL (
+                {newest} AND job.status = state AND job.tenant = owner.name ORDER BY id DESC LIMIT %(limit)s + 1
+            ) AS job
+        """
+    return await read_page(db, newest, values, limit)
+
+
+async def read_page(db: Database, ids: str, values: Mapping[str, Any], limit: int) -> Page:
+    """The newest of the ids that the statement selects. Large results make a page end early."""
+    async with db.transaction() as tx:
+        candidates = await tx.fetch(
+            f"""
+            SELECT id, (SELECT length(result) FROM llmspool.task_results WHERE task_id = id)
+            FROM ({ids} ORDER BY id DESC LIMIT %(limit)s + 1) AS newest ORDER BY id DESC
+            """,
+            {**values, "limit": limit},
+        )
+        chosen, size = [], 0
+        for task_id, result_size in candidates[:limit]:
+            if size < MAX_PAGE_BYTES:
+                chosen.append(task_id)
+                size += result_size or 0
+        rows = await tx.fetch(
+            f"""
+            SELECT {TASK_COLUMNS} FROM llmspool.tasks AS job {TASK_CONTENT}
+            WHERE job.id = ANY (%(ids)s::uuid[]) ORDER BY job.id DESC
+            """,
+            {"ids": array(chosen)},
+        )
+    return Page(list(map(TaskRow._make, rows)), chosen[-1] if len(chosen) < len(candidates) else None)

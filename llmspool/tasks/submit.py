@@ -1,0 +1,135 @@
+"""Stores new tasks with their outbox rows. Every way in ends here."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from llmspool.db.database import Transaction, array, records
+from llmspool.jobs.dispatch import first_dispatch
+from llmspool.kafka.topics import task_queue_name
+from llmspool.outbox import store as outbox
+from llmspool.refusals import Conflict, FieldError, Invalid, Refusal
+from llmspool.spool import Spool
+from llmspool.tasks.admission import NewTask
+from llmspool.tasks.idempotency import KeyUse, give_back_keys, take_keys
+from llmspool.tasks.view import SELECT_TASKS, TaskRow
+
+Group = Sequence[NewTask]  # Stored all or none.
+
+_INSERT = f"""
+    WITH given AS (
+        SELECT * FROM ROWS FROM (
+            json_to_recordset(%(tasks)s) AS (
+                id uuid, tenant text, model text, lane text, external_id text, webhook_url text,
+                max_attempts int, timeout_ms int
+            ),
+            unnest(%(bodies)b::bytea[]), unnest(%(metadata)b::bytea[])
+        ) AS given (id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, body, metadata)
+    ), tasks AS (
+        INSERT INTO llmspool.tasks (id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, size)
+        SELECT id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, length(body) FROM given
+    ), requests AS (
+        INSERT INTO llmspool.task_requests (task_id, body, metadata) SELECT id, body, metadata FROM given
+    ), messages AS ({outbox.INSERT})
+    SELECT now()
+"""
+
+
+async def submit(spool: Spool, groups: Sequence[Group]) -> list[list[TaskRow] | Refusal]:
+    """Returns, after the commit, each group's tasks or why it was refused."""
+    if not any(task.idempotency for group in groups for task in group):
+        async with spool.db.single_statement() as tx:
+            now = await _insert(tx, spool, [task for group in groups for task in group])
+        return [[_just_created(task, now) for task in group] for group in groups]
+
+    async with spool.db.transaction() as tx:
+        verdicts, replayed = await _resolve_keys(tx, groups)
+        fresh = [
+            task
+            for group, ids in zip(groups, verdicts, strict=True)
+            if isinstance(ids, list)
+            for task, task_id in zip(group, ids, strict=True)
+            if task.id == task_id
+        ]
+        rows = replayed
+        if fresh:
+            now = await _insert(tx, spool, fresh)
+            rows |= {task.id: _just_created(task, now) for task in fresh}
+    return [[rows[task_id] for task_id in ids] if isinstance(ids, list) else ids for ids in verdicts]
+
+
+async def _resolve_keys(
+    tx: Transaction, groups: Sequence[Group]
+) -> tuple[list[list[str] | Refusal], dict[str, TaskRow]]:
+    """Gives each group the ids of its tasks, new or earlier, and reads the earlier ones."""
+    hoped: dict[bytes, KeyUse] = {}
+    for group in groups:
+        for task in group:
+            if task.idempotency:
+                hoped.setdefault(task.idempotency.key_hash, KeyUse(task.idempotency.fingerprint, task.id))
+    uses = await take_keys(tx, hoped)
+    taken = hoped.keys() - uses.keys()
+    replayed: dict[str, TaskRow] = {}
+    if uses:
+        ids = array(use.task_id for use in uses.values())
+        rows = await tx.fetch(f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[])", {"ids": ids})
+        replayed = {row[0]: TaskRow._make(row) for row in rows}
+    erased = {use.task_id for use in uses.values()} - replayed.keys()
+
+    verdicts = [_judge(group, uses, erased) for group in groups]
+    # A refused group keeps no key, though a later group may have wanted it too.
+    if unearned := [key for key in taken if uses.get(key) != hoped[key]]:
+        await give_back_keys(tx, unearned)
+        await take_keys(tx, {key: uses[key] for key in unearned if key in uses})
+    return verdicts, replayed
+
+
+def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str]) -> list[str] | Refusal:
+    """Adds the group's keys to `uses` if it is accepted."""
+    ids, added = [], dict[bytes, KeyUse]()
+    for task in group:
+        if task.idempotency is None:
+            ids.append(task.id)
+            continue
+        key, fingerprint, field = task.idempotency
+        use = uses.get(key) or added.setdefault(key, KeyUse(fingerprint, task.id))
+        if use.fingerprint != fingerprint:
+            return Invalid(FieldError(field, "was already used with a different request"))
+        if use.task_id in erased:
+            return Conflict(f"{field}: was used for task {use.task_id}, which has been erased")
+        ids.append(use.task_id)
+    uses |= added
+    return ids
+
+
+async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> datetime:
+    topics = {
+        pair: spool.topics.queue(task_queue_name(*pair)).topic for pair in {(task.lane, task.model) for task in tasks}
+    }
+    messages = [first_dispatch(topics[task.lane, task.model], task.id, len(task.body)) for task in tasks]
+    rows = await tx.fetch(
+        _INSERT,
+        {
+            "tasks": records(
+                {
+                    "id": task.id,
+                    "tenant": task.tenant,
+                    "model": task.model,
+                    "lane": task.lane,
+                    "external_id": task.external_id,
+                    "webhook_url": task.webhook_url,
+                    "max_attempts": task.max_attempts,
+                    "timeout_ms": task.timeout_ms,
+                }
+                for task in tasks
+            ),
+            "bodies": [task.body for task in tasks],
+            "metadata": [task.metadata for task in tasks],
+            **outbox.insert_parameters(tx, messages),
+        },
+    )
+    now: datetime = rows[0][0]
+    return now
+
+
+def _just_created(task: NewTask, now: datetime) -> TaskRow:
+    return TaskRow(task.id, task.tenant, task.model, task.lane, now, task.external_id, task.metadata, task.webhook_url)

@@ -1,0 +1,52 @@
+from sqlalchemy import CheckConstraint, Column, Index, Integer, LargeBinary, Table, Text, Uuid, text
+from sqlalchemy.dialects.postgresql import JSON
+
+from llmspool.db.metadata import metadata, moment
+from llmspool.jobs.tables import job_columns
+
+# Narrow, because it is rewritten at each change of state.
+tasks = Table(
+    "tasks",
+    metadata,
+    *job_columns(),
+    Column("lane", Text, nullable=False),
+    Column("model", Text),
+    Column("endpoint", Text, nullable=False, server_default="chat"),
+    Column("external_id", Text),
+    Column("webhook_url", Text),
+    Column("max_attempts", Integer),
+    Column("timeout_ms", Integer),
+    moment("dismissed_at"),
+    CheckConstraint("dismissed_at IS NULL OR status = 'failed'", "dismissed_once_failed"),
+    CheckConstraint("model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'", "has_model"),
+    Index("tasks_by_status", "status", "tenant", "id"),
+    Index("tasks_by_external_id", "external_id", "id", postgresql_where=text("external_id IS NOT NULL")),
+    Index("tasks_dead_letters", "id", postgresql_where=text("status = 'failed' AND dismissed_at IS NULL")),
+)
+
+# Content is JSON kept as bytes: jsonb would refuse NUL and reorder keys.
+task_requests = Table(
+    "task_requests",
+    metadata,
+    Column("task_id", Uuid, primary_key=True),
+    Column("metadata", LargeBinary, nullable=False),
+    Column("origin", JSON),  # The Kafka message that the task was made from.
+    Column("body", LargeBinary, nullable=False),
+)
+
+task_results = Table(
+    "task_results",
+    metadata,
+    Column("task_id", Uuid, primary_key=True),  # A second answer cannot be stored.
+    Column("result", LargeBinary, nullable=False),
+    Column("response", LargeBinary, nullable=False),  # As the provider sent it.
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("key_hash", LargeBinary, primary_key=True),  # Of the tenant and its key.
+    Column("fingerprint", LargeBinary, nullable=False),
+    Column("task_id", Uuid, nullable=False),
+    moment("created_at", default_now=True),
+)

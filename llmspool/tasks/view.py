@@ -1,0 +1,70 @@
+"""A task as clients see it."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import orjson
+
+ENDED = ("succeeded", "failed", "cancelled")
+STATUSES = ("queued", "running", *ENDED)
+
+TASK_COLUMNS = """
+    job.id, job.tenant, job.model, job.lane, job.created_at, job.external_id, request.metadata, job.webhook_url,
+    job.status, job.run, job.attempts, job.started_at, job.finished_at, answer.result,
+    job.error_type, job.error_message, job.waiting_reason, CASE WHEN job.due_at > now() THEN job.due_at END,
+    job.dismissed_at, request.origin::text
+"""
+TASK_CONTENT = """
+    JOIN llmspool.task_requests AS request ON request.task_id = job.id
+    LEFT JOIN llmspool.task_results AS answer ON answer.task_id = job.id
+"""
+SELECT_TASKS = f"SELECT {TASK_COLUMNS} FROM llmspool.tasks AS job {TASK_CONTENT}"
+
+
+def to_json(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_UTC_Z)
+
+
+class TaskRow(NamedTuple):
+    id: str
+    tenant: str
+    model: str | None
+    lane: str
+    created_at: datetime
+    external_id: str | None
+    metadata: bytes
+    webhook_url: str | None
+    status: str = "queued"
+    run: int = 1
+    attempts: int = 0
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    result: bytes | None = None
+    error_type: str | None = None
+    error_message: str | None = None
+    waiting_reason: str | None = None
+    waiting_until: datetime | None = None
+    dismissed_at: datetime | None = None
+    origin: str | None = None
+
+    def public(self) -> dict[str, Any]:
+        """For `to_json`. Stored JSON goes out as it is, unparsed."""
+        return {
+            "id": self.id,
+            "status": self.status,
+            "model": self.model,
+            "lane": self.lane,
+            "run": self.run,
+            "attempts": self.attempts,
+            "created_at": self.created_at,
+            "started_at": self.started_at,
+            "finished_at": self.finished_at,
+            "external_id": self.external_id,
+            "metadata": orjson.Fragment(self.metadata),
+            "result": self.result and orjson.Fragment(self.result),
+            "error": self.error_type and {"type": self.error_type, "message": self.error_message},
+            "waiting": self.waiting_reason and {"reason": self.waiting_reason, "until": self.waiting_until},
+            "tenant": self.tenant,
+            "dismissed_at": self.dismissed_at,
+            "origin": self.origin and orjson.Fragment(self.origin),
+        }

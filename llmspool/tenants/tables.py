@@ -1,0 +1,27 @@
+from sqlalchemy import Column, ForeignKey, LargeBinary, Table, Text, Uuid
+
+from llmspool.db.metadata import metadata, moment
+from llmspool.jobs.tables import flag
+
+tenants = Table(
+    "tenants",
+    metadata,
+    Column("name", Text, primary_key=True),
+    moment("created_at", default_now=True),
+    Column("webhook_secret", Text, nullable=False),
+    Column("previous_secret", Text),
+    moment("previous_secret_expires_at"),
+    Column("configured_secret_hash", LargeBinary),  # Of the LLMSPOOL_WEBHOOK_SECRET last applied.
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Uuid, primary_key=True),
+    Column("hash", LargeBinary, nullable=False, unique=True),
+    Column("tenant", Text, ForeignKey(tenants.c.name)),  # Null for an admin key.
+    Column("label", Text),
+    flag("from_settings"),
+    moment("created_at", default_now=True),
+    moment("expires_at"),  # Revoking sets it.
+)
