@@ -22,11 +22,12 @@ class Role(Process):
         env: dict[str, str],
         port: int | None = None,
         name: str | None = None,
+        cwd: Path | None = None,
     ) -> None:
         self.kind = kind
         self.port = port or free_port()
         command = [*LLMSPOOL, kind, "--host", HOST, "--port", str(self.port)]
-        super().__init__(name or f"{kind}-{self.port}", command, data_dir, env)
+        super().__init__(name or f"{kind}-{self.port}", command, data_dir, env, cwd)
 
     @property
     def url(self) -> str:

@@ -1,0 +1,50 @@
+"""Puts the HTTP API together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from pydantic.json_schema import models_json_schema
+from starlette.types import Receive, Scope, Send
+
+from app.bodies import SCHEMA_REFERENCE, documented_models
+from app.context import Context
+from app.problems import answer_errors_with_problems, problem_for
+from app.routes import dead_letters, submit, tasks
+from llmspool.runtime.health import health_routes
+
+
+class Api(FastAPI):
+    def __init__(self, context: Context) -> None:
+        super().__init__(
+            title="llmspool",
+            version=version("llmspool"),
+            description="LLM calls as durable asynchronous tasks. Errors are RFC 9457 problems.",
+            redoc_url=None,
+            generate_unique_id_function=lambda route: route.name,
+            telemetry={"logs": False},  # They would quote the input that failed validation.
+        )
+        self._context = self.state.context = context
+        answer_errors_with_problems(self)
+        for router in (submit.router, tasks.router, dead_letters.router, health_routes(context.spool.db, {})):
+            self.include_router(router)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] != "/tasks" or scope["method"] != "POST":
+            await super().__call__(scope, receive, send)
+            return
+        # The same endpoint, without the routing and parameter solving that cost more than it does.
+        try:
+            response = await submit.submit_task(Request(scope, receive), self._context)
+        except Exception as error:
+            response = problem_for(error)
+        await response(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        """Adds the schemas that FastAPI never sees as parameters."""
+        document = super().openapi()
+        _, schemas = models_json_schema(
+            [(model, "validation") for model in documented_models], ref_template=SCHEMA_REFERENCE
+        )
+        document["components"]["schemas"] |= schemas["$defs"]
+        return document

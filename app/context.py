@@ -1,0 +1,29 @@
+"""What the routes of one API process share."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from llmspool.runtime.batcher import Batcher
+from llmspool.spool import Spool
+from llmspool.tasks.submit import Group, submit
+from llmspool.tasks.view import TaskRow
+from llmspool.tasks.waiting import Waiters
+from llmspool.tenants.directory import Directory
+
+
+class Context:
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        self.directory = Directory(spool.db)
+        self.waiters = Waiters(spool.db)
+        self.submissions = Batcher[Group, list[TaskRow]](partial(submit, spool))
+
+
+async def context_of(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Shared = Annotated[Context, Depends(context_of)]

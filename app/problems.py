@@ -1,0 +1,99 @@
+"""Errors, as RFC 9457 problems."""
+
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from llmspool import refusals
+from llmspool.db.database import storable
+from llmspool.json_input import invalid
+from llmspool.runtime.loops import DATABASE_AWAY
+from llmspool.telemetry import log
+
+MEDIA_TYPE = "application/problem+json"
+_STATUS_OF: dict[type[Exception], int] = {
+    refusals.Malformed: 400,
+    refusals.Unauthenticated: 401,
+    refusals.Forbidden: 403,
+    refusals.NotFound: 404,
+    refusals.Conflict: 409,
+    refusals.TooLarge: 413,
+    refusals.Invalid: 422,
+}
+_MEANING = {
+    400: "The body is not JSON.",
+    401: "The key is missing, unknown or revoked.",
+    403: "The key may not do this.",
+    404: "There is no such thing, or it is another tenant's.",
+    409: "Its state does not allow this.",
+    413: "The body is over the size limit.",
+    422: "A field is wrong; `errors` names it.",
+    503: "PostgreSQL cannot be reached. Try again, with an idempotency key if submitting.",
+}
+
+
+class FieldProblem(BaseModel):
+    field: str = Field(examples=["max_tokens"])
+    message: str = Field(examples=["Input should be a valid integer"])
+
+
+class Problem(BaseModel):
+    type: str = Field(examples=["about:blank"])
+    title: str = Field(examples=["Unprocessable Entity"])
+    status: int = Field(examples=[422])
+    detail: str = Field(examples=["max_tokens: Input should be a valid integer"])
+    errors: list[FieldProblem] = []
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": _MEANING[status], "content": content} for status in statuses}
+
+
+def problem_for(error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # The first part of a location is "query" or "header".
+        error = invalid([{**each, "loc": each["loc"][1:]} for each in error.errors()])
+    if isinstance(error, refusals.Refusal):
+        status = next(_STATUS_OF[kind] for kind in type(error).__mro__ if kind in _STATUS_OF)
+        fields = error.errors if isinstance(error, refusals.Invalid) else ()
+        headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+        return _problem(status, str(error), headers, [field._asdict() for field in fields])
+    if isinstance(error, HTTPException):
+        return _problem(error.status_code, error.detail, dict(error.headers or {}))
+    if isinstance(error, ClientDisconnect):
+        return _problem(400, "The connection closed before the body was whole.", {})
+    if isinstance(error, DATABASE_AWAY):
+        return _problem(503, _MEANING[503], {"retry-after": "1"})
+    log.error("a request failed", **log.describe(error))
+    return _problem(500, "Something went wrong here; the server's log says where.", {})
+
+
+def _problem(status: int, detail: str, headers: dict[str, str], errors: list[Any] | None = None) -> Response:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": storable(detail),
+    }
+    return Response(orjson.dumps(body | ({"errors": errors} if errors else {})), status, headers, MEDIA_TYPE)
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    async def handle(_request: Request, error: Exception) -> Response:
+        return problem_for(error)
+
+    for kind in (
+        refusals.Refusal,
+        RequestValidationError,
+        HTTPException,
+        ClientDisconnect,
+        *DATABASE_AWAY,
+        Exception,
+    ):
+        app.add_exception_handler(kind, handle)

@@ -1,0 +1,115 @@
+"""Submitting tasks."""
+
+import contextlib
+import re
+from typing import Any
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from app import schemas
+from app.auth import any_caller, authenticate
+from app.bodies import documented_body, json_response, read_body
+from app.context import Context, Shared
+from app.problems import documented
+from llmspool.json_input import parse_model
+from llmspool.refusals import FieldError, Invalid
+from llmspool.tasks.admission import admit
+from llmspool.tasks.submission import BulkSubmission, Submission
+from llmspool.tenants.names import DEFAULT_TENANT
+
+MAX_WAIT_SECONDS = 300
+_PREFER_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?0*(\d{1,9})', re.IGNORECASE)
+
+router = APIRouter(
+    tags=["Tasks"], dependencies=[Depends(any_caller)], responses=documented(400, 401, 409, 413, 422, 503)
+)
+
+
+def _header(name: str, description: str, example: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "in": "header",
+        "description": description,
+        "schema": {"type": "string"},
+        "example": example,
+    }
+
+
+@router.post(
+    "/tasks",
+    summary="Submit a task",
+    status_code=202,
+    response_model=schemas.Task,
+    response_description="The task is stored, and will run.",
+    responses={200: {"model": schemas.Task, "description": "The task ended within the wait asked for."}},
+    openapi_extra=documented_body(Submission)
+    | {
+        "parameters": [
+            _header("Idempotency-Key", "The same key and request give the same task.", "order-1207"),
+            _header(
+                "Prefer",
+                f"`wait=N` waits up to N seconds, {MAX_WAIT_SECONDS} at most, for the end.",
+                "wait=30",
+            ),
+        ]
+    },
+)
+async def submit_task(request: Request, context: Shared) -> Response:
+    """Answers once the task is committed to PostgreSQL, whether or not Kafka is up."""
+    headers = dict(request.scope["headers"])
+    tenant, raw = await _read(request, headers, context)
+    submission = parse_model(Submission, raw)
+    if (key := headers.get(b"idempotency-key")) is not None:
+        submission.idempotency_key = _key_from_header(key, submission.idempotency_key)
+    [task] = await context.submissions.add([admit(context.spool, tenant, submission)], len(raw))
+
+    reply_headers = {"location": f"/tasks/{task.id}"}
+    if b"prefer" in headers and (wish := _PREFER_WAIT.search(",".join(request.headers.getlist("prefer")))):
+        del raw, submission  # A wait is long, and they may be large.
+        seconds = min(int(wish[1]), MAX_WAIT_SECONDS)
+        reply_headers["preference-applied"] = f"wait={seconds}"
+        task = await context.waiters.wait(task, seconds)
+        if task.finished_at:
+            return json_response(task.public(), 200, reply_headers)
+    return json_response(task.public(), 202, reply_headers)
+
+
+@router.post(
+    "/tasks/bulk",
+    summary="Submit up to 1,000 tasks",
+    status_code=202,
+    response_model=schemas.Tasks,
+    response_description="All are stored; they are listed in the order given.",
+    openapi_extra=documented_body(BulkSubmission),
+)
+async def submit_tasks(request: Request, context: Shared) -> Response:
+    """Stores all of them or none. An `Idempotency-Key` header gives task N the key `KEY/N`, unless it has one."""
+    headers = dict(request.scope["headers"])
+    tenant, raw = await _read(request, headers, context)
+    submissions = parse_model(BulkSubmission, raw).tasks
+    if (header := headers.get(b"idempotency-key")) is not None:
+        key = _key_from_header(header, None)
+        for index, submission in enumerate(submissions):
+            submission.idempotency_key = submission.idempotency_key or f"{key}/{index}"
+    group = [admit(context.spool, tenant, each, f"tasks.{index}.") for index, each in enumerate(submissions)]
+    tasks = await context.submissions.add(group, len(raw))
+    return json_response({"tasks": [task.public() for task in tasks]}, 202)
+
+
+async def _read(request: Request, headers: dict[bytes, bytes], context: Context) -> tuple[str, bytes]:
+    caller = authenticate(context, headers.get(b"authorization", b"").decode("latin-1"))
+    length = headers.get(b"content-length", b"").decode()
+    return caller.tenant or DEFAULT_TENANT, await read_body(request, context.spool.settings.max_request_bytes, length)
+
+
+def _key_from_header(header: bytes, in_body: str | None) -> str:
+    key = header.decode("latin-1").strip()
+    with contextlib.suppress(UnicodeDecodeError):  # So that it equals the same key given in a body.
+        key = header.decode().strip()
+    if len(key) > 1 and key[0] == key[-1] == '"':  # The IETF draft quotes it; most clients do not.
+        key = re.sub(r"\\(.)", r"\1", key[1:-1])
+    if not 0 < len(key) <= 255:
+        raise Invalid(FieldError("Idempotency-Key", "must have 1 to 255 characters"))
+    if in_body not in (None, key):
+        raise Invalid(FieldError("idempotency_key", "differs from the Idempotency-Key header"))
+    return key

@@ -1,0 +1,130 @@
+"""Reading tasks, and acting on one."""
+
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import APIRouter, Path, Query, Response
+
+from app import schemas
+from app.auth import AnyCaller
+from app.bodies import json_response, page_response
+from app.context import Shared
+from app.paging import Paging
+from app.problems import documented
+from app.routes.submit import MAX_WAIT_SECONDS
+from llmspool.deliveries.history import read_deliveries
+from llmspool.deliveries.redeliver import redeliver
+from llmspool.jobs.attempts import read_attempts
+from llmspool.refusals import NotFound
+from llmspool.tasks import dead_letters, reading
+from llmspool.tasks.cancel import cancel
+
+router = APIRouter(tags=["Tasks"], responses=documented(401, 422, 503))
+
+TaskId = Annotated[str, Path(examples=[schemas.EXAMPLE_TASK["id"]])]
+_STORED_BYTES: dict[int | str, dict[str, Any]] = documented(404) | {200: {"content": {"application/octet-stream": {}}}}
+
+
+class TaskQuery(reading.TaskFilter, Paging):
+    pass
+
+
+@router.get("/tasks", summary="List tasks", response_model=schemas.TaskPage)
+async def list_tasks(query: Annotated[TaskQuery, Query()], caller: AnyCaller, context: Shared) -> Response:
+    """Newest first. A page ends early once its results pass 16 MB."""
+    return page_response(await reading.list_tasks(context.spool.db, caller.tenant, query, query.cursor, query.limit))
+
+
+@router.get(
+    "/tasks/{id}",
+    summary="Get a task, or wait for it",
+    response_model=schemas.Task,
+    responses=documented(404),
+)
+async def get_task(
+    id: TaskId,
+    caller: AnyCaller,
+    context: Shared,
+    wait: Annotated[float, Query(ge=0, description=f"Seconds; over {MAX_WAIT_SECONDS} counts as that.")] = 0,
+) -> Response:
+    """With `wait`, answers as soon as the task ends, or with its present state when the time is up."""
+    task = await reading.read_task(context.spool.db, caller.tenant, id)
+    return json_response((await context.waiters.wait(task, min(wait, MAX_WAIT_SECONDS))).public())
+
+
+@router.get("/tasks/{id}/attempts", summary="List a task's calls", responses=documented(404))
+async def list_attempts(id: TaskId, caller: AnyCaller, context: Shared) -> schemas.Attempts:
+    """Every call of every run, oldest first."""
+    task = await reading.read_task(context.spool.db, caller.tenant, id)
+    return schemas.Attempts(data=(await read_attempts(context.spool.db, context.spool.tasks, [task.id]))[task.id])
+
+
+@router.get("/tasks/{id}/request", summary="Get what a task asks", response_class=Response, responses=_STORED_BYTES)
+async def get_request(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
+    """The messages and parameters, as JSON; for an unreadable message, its bytes."""
+    return _stored(await reading.read_content(context.spool.db, caller.tenant, id, "request.body"))
+
+
+@router.get(
+    "/tasks/{id}/response",
+    summary="Get the provider's response",
+    response_class=Response,
+    responses=_STORED_BYTES,
+)
+async def get_response(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
+    """Byte for byte, for what `result` leaves out, such as reasoning or log probabilities."""
+    return _stored(await reading.read_content(context.spool.db, caller.tenant, id, "answer.response"))
+
+
+@router.post("/tasks/{id}/cancel", summary="Cancel a task", response_model=schemas.Task, responses=documented(404, 409))
+async def cancel_task(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
+    """Aborts its call if one is running. 409 if it has succeeded or failed."""
+    return json_response((await cancel(context.spool, caller.tenant, id)).public())
+
+
+@router.post(
+    "/tasks/{id}/requeue",
+    summary="Run a failed task again",
+    response_model=schemas.Task,
+    responses=documented(404, 409),
+)
+async def requeue_task(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
+    """It keeps its id and history, and starts a new run with all its attempts."""
+    return json_response((await dead_letters.requeue(context.spool, caller.tenant, id)).public())
+
+
+@router.post(
+    "/tasks/{id}/dismiss",
+    summary="Dismiss a failed task",
+    response_model=schemas.Task,
+    responses=documented(404, 409),
+)
+async def dismiss_task(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
+    """It stays failed, but is no longer a dead letter."""
+    return json_response((await dead_letters.dismiss(context.spool, caller.tenant, id)).public())
+
+
+@router.get("/tasks/{id}/webhooks", summary="List a task's webhooks", responses=documented(404))
+async def list_webhooks(id: TaskId, caller: AnyCaller, context: Shared) -> schemas.Deliveries:
+    """One delivery for each run that has ended, with its attempts."""
+    task = await reading.read_task(context.spool.db, caller.tenant, id)
+    return schemas.Deliveries(data=await read_deliveries(context.spool, task.id))
+
+
+@router.post(
+    "/tasks/{id}/webhooks/{delivery_id}/redeliver",
+    summary="Send a webhook again",
+    status_code=202,
+    responses=documented(404, 409),
+)
+async def redeliver_webhook(id: TaskId, delivery_id: UUID, caller: AnyCaller, context: Shared) -> schemas.Deliveries:
+    """Sends the same event with the same `webhook-id`, now. No model is called."""
+    task = await reading.read_task(context.spool.db, caller.tenant, id)
+    await redeliver(context.spool, task.id, str(delivery_id))
+    return schemas.Deliveries(data=await read_deliveries(context.spool, task.id))
+
+
+def _stored(content: bytes | None) -> Response:
+    if content is None:
+        raise NotFound("The task has no answer.")
+    return Response(content, headers={"x-content-type-options": "nosniff"}, media_type="application/octet-stream")

@@ -1,0 +1,33 @@
+"""The `llmspool` command."""
+
+import typer
+
+from cli.commands import dlq, roles, setup, tasks, up
+
+app = typer.Typer(
+    help="LLM calls as durable asynchronous tasks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for panel, commands in {
+    "Run": (up.up, roles.api, roles.relay, roles.worker),
+    "Set up": (setup.migrate,),
+    "Use": (tasks.submit, tasks.get, tasks.cancel),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(dlq.app, name="dlq", rich_help_panel="Use")
+
+
+def main() -> None:
+    try:
+        app(prog_name="llmspool")
+    except Exception as error:
+        from cli.client import ClientError
+        from llmspool.settings import SettingError
+
+        if not isinstance(error, ClientError | SettingError):
+            raise
+        typer.echo(f"Error: {error}", err=True)
+        raise SystemExit(1) from None

@@ -1,0 +1,32 @@
+"""The relay role."""
+
+from functools import partial
+
+from llmspool.db.signals import Signal
+from llmspool.runtime.health import health_app
+from llmspool.runtime.loops import Loop, in_background
+from llmspool.runtime.role import Role
+from relay.publish import Publisher
+from relay.sweeps.expired_leases import ExpiredLeases
+from relay.sweeps.held_jobs import release_held_deliveries
+from relay.sweeps.lost_messages import LostMessages
+
+POLL_SECONDS = 0.5  # For when no signal comes.
+
+
+async def main(role: Role) -> None:
+    spool = role.spool
+    publisher, leases, lost = Publisher(spool), ExpiredLeases(spool), LostMessages(spool)
+    publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.02)
+    releasing = Loop("release held jobs", partial(release_held_deliveries, spool), interval=1, pace=0.05)
+    async with (
+        in_background(
+            publishing.run(),
+            releasing.run(),
+            Loop("expire leases", leases.sweep, interval=leases.interval).run(),
+            Loop("find lost messages", lost.sweep, interval=lost.interval).run(),
+            spool.db.signals.listen({Signal.OUTBOX_FILLED: publishing.wake, Signal.ROOM_FOR_HELD: releasing.wake}),
+        ),
+        role.serving(health_app(spool.db, {"kafka": publisher.reaches_kafka})),
+    ):
+        await role.until_stopped()

@@ -1,0 +1,103 @@
+"""Moves due outbox rows to Kafka. A row is deleted only once every in-sync replica has it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from llmspool.kafka.clients import new_producer
+from llmspool.outbox.store import Outgoing, put_back, seconds_until_due, take_due
+from llmspool.spool import Spool
+from llmspool.telemetry import log
+
+BATCH = 2000
+METADATA_TIMEOUT_SECONDS = 3
+METADATA_MAX_AGE_SECONDS = 5
+
+
+class Publisher:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        # The rows stay locked meanwhile, so the wait must end well inside the transaction's own limit.
+        self._ack_timeout = spool.settings.database_timeout_seconds / 2
+        self._producer = new_producer(spool.settings, self._ack_timeout)
+        self._topics: set[str] = set()
+        self._topics_read_at: float | None = None
+
+    def reaches_kafka(self) -> bool:
+        return self._topics_read_at is not None
+
+    async def publish_due(self) -> float | None:
+        """Returns the seconds until more is due."""
+        try:
+            await self._read_topics_if_stale()
+            async with self._spool.db.transaction() as tx:
+                rows = await take_due(tx, BATCH)
+                if not rows:
+                    return await seconds_until_due(tx)
+                await put_back(tx, await self._produce(rows))
+                return 0 if len(rows) == BATCH else await seconds_until_due(tx)
+        except KafkaException as error:
+            if _is_fatal(error):
+                self._replace_producer()
+            raise
+
+    async def _read_topics_if_stale(self) -> None:
+        """While no broker answers this raises, and no row is touched."""
+        if self._topics_read_at and time.monotonic() - self._topics_read_at < METADATA_MAX_AGE_SECONDS:
+            return
+        self._producer.poll(0)
+        try:
+            cluster = await asyncio.to_thread(self._producer.list_topics, timeout=METADATA_TIMEOUT_SECONDS)
+        except KafkaException:
+            self._topics_read_at = None
+            raise
+        self._topics = {name for name, topic in cluster.topics.items() if topic.error is None}
+        self._topics_read_at = time.monotonic()
+
+    async def _produce(self, rows: Sequence[Outgoing]) -> list[Outgoing]:
+        """Returns the rows that Kafka did not acknowledge."""
+        unacknowledged = dict(enumerate(rows))
+        reasons: dict[str, str] = {}
+
+        def on_delivery(index: int, error: KafkaError | None, _message: Message) -> None:
+            if error is None:
+                del unacknowledged[index]
+            else:
+                reasons[rows[index].topic] = error.str()
+
+        for index, row in enumerate(rows):
+            if row.topic not in self._topics:  # Produced, it would hold up the whole batch.
+                reasons[row.topic] = "The topic is missing or not granted to us. Run: llmspool migrate"
+                continue
+            try:
+                self._producer.produce(
+                    row.topic,
+                    row.payload,
+                    row.key,
+                    headers=list(row.headers.items()) if row.headers else None,
+                    on_delivery=partial(on_delivery, index),
+                )
+            except KafkaException as error:
+                if _is_fatal(error):
+                    raise
+                reasons[row.topic] = error.args[0].str()
+        if await asyncio.to_thread(self._producer.flush, self._ack_timeout * 1.4):
+            self._replace_producer()  # Or what it still holds would hold up the next batch too.
+        for topic, reason in reasons.items():
+            log.warning("kafka refused messages", topic=topic, reason=reason)
+        if reasons.keys() & self._topics:
+            self._topics_read_at = time.monotonic() - METADATA_MAX_AGE_SECONDS
+        return list(unacknowledged.values())
+
+    def _replace_producer(self) -> None:
+        log.warning("replacing the producer")
+        self._producer = new_producer(self._spool.settings, self._ack_timeout)
+
+
+def _is_fatal(error: KafkaException) -> bool:
+    """An idempotent producer can fail for good, and then refuses everything."""
+    cause: KafkaError = error.args[0]
+    return cause.fatal() or cause.code() == KafkaError._FATAL

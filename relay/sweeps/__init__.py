@@ -1,0 +1,1 @@
+"""Recovery. Each sweep has one job, and any number of relays may run them all."""

@@ -1,0 +1,201 @@
+"""The thread that owns the Kafka consumer. It never stops polling, however long the calls take."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from llmspool.jobs.message import VERSION, Unreadable, decode
+from llmspool.jobs.outcomes import Origin
+from llmspool.kafka.clients import new_consumer
+from llmspool.kafka.offsets import Partition
+from llmspool.spool import Spool
+from llmspool.tasks.unreadable import UnreadableMessage
+from llmspool.telemetry import log
+from worker.offsets import PartitionProgress, Received
+from worker.topic_watch import TopicWatch
+
+POLL_SECONDS = 0.05
+COMMIT_SECONDS = 0.5
+BATCH = 1000
+# A topic is paused with this many of its messages waiting for a slot, and resumed at half.
+BUFFER = 10_000
+
+Rejected = tuple[UnreadableMessage, PartitionProgress]
+
+
+class Inbox(Protocol):
+    def receive(self, jobs: list[Received], rejected: list[Rejected]) -> None:
+        """Called on the event loop."""
+
+    def backlog(self, topic: str) -> int:
+        """Called on the consumer's thread."""
+
+
+class JobConsumer:
+    def __init__(self, spool: Spool, inbox: Inbox) -> None:
+        self._spool = spool
+        self._inbox = inbox
+        self._loop = asyncio.get_running_loop()
+        self._consumer = self._new_consumer()
+        self._watch = TopicWatch(spool.settings, spool.topics.consumed)
+        self._partitions: dict[Partition, PartitionProgress] = {}
+        self._paused: set[str] = set()
+        self._complained_at: dict[str, float] = {}
+        self._stopping = threading.Event()
+        self._handed_over = threading.Event()
+        self._stopped: asyncio.Future[None] = self._loop.create_future()
+        self._joined = False
+
+    def in_group(self) -> bool:
+        return self._joined
+
+    async def run(self) -> None:
+        # A daemon, because closing a consumer can block for as long as its brokers are away.
+        threading.Thread(target=self._run_thread, name="consumer", daemon=True).start()
+        await asyncio.shield(self._stopped)
+
+    async def leave_group(self, patience_seconds: float) -> None:
+        self._stopping.set()
+        await asyncio.wait([self._stopped], timeout=patience_seconds)
+
+    def _new_consumer(self) -> Consumer:
+        return new_consumer(self._spool.settings, self._spool.topics.worker_group, self._on_commit)
+
+    def _run_thread(self) -> None:
+        try:
+            while True:
+                try:
+                    self._consume()
+                except KafkaException as error:
+                    log.error("the consumer failed and is replaced", **log.describe(error))
+                    self._stopping.wait(1)
+                with contextlib.suppress(KafkaException):
+                    self._consumer.close()
+                self._joined = False
+                self._forget(list(self._partitions))
+                if self._stopping.is_set():
+                    break
+                self._consumer = self._new_consumer()
+        except Exception as error:
+            self._tell_loop(self._stopped.set_exception, error)
+        else:
+            self._tell_loop(self._stopped.set_result, None)
+
+    def _tell_loop(self, callback: Callable[..., None], *arguments: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed without waiting for us.
+            self._loop.call_soon_threadsafe(callback, *arguments)
+
+    def _consume(self) -> None:
+        self._consumer.subscribe(
+            self._spool.topics.consumed,
+            on_assign=self._on_assign,
+            on_revoke=self._on_revoke,
+            on_lost=self._on_lost,
+        )
+        next_commit = 0.0
+        while not self._stopping.is_set():
+            # consume() alone would wait out its timeout for a full batch.
+            if (first := self._consumer.poll(POLL_SECONDS)) is not None:
+                self._hand_over([first, *self._consumer.consume(BATCH, 0)])
+            self._pause_full_topics()
+            if time.monotonic() >= next_commit:
+                next_commit = time.monotonic() + COMMIT_SECONDS
+                if recreated := self._watch.recreated():
+                    # A consumer would keep its old positions there, and silently skip the first messages.
+                    log.warning("topics were recreated; reading them from the start", topics=recreated)
+                    self._forget([partition for partition in self._partitions if partition[0] in recreated])
+                    return
+                self._commit(list(self._partitions), wait=False)
+
+    def _hand_over(self, messages: list[Message]) -> None:
+        jobs: list[Received] = []
+        rejected: list[Rejected] = []
+        for message in messages:
+            if error := message.error():
+                if error.fatal() or error.code() == KafkaError._FATAL:
+                    raise KafkaException(error)
+                self._complain("kafka reported an error", error.str())
+                continue
+            origin = Origin(message.topic(), message.partition(), message.offset())  # type: ignore[arg-type]
+            if (progress := self._partitions.get(origin[:2])) is None:
+                continue  # Revoked since it was fetched.
+            progress.add(origin.offset)
+            try:
+                job = decode(message.value())
+            except Unreadable as reason:
+                kept = UnreadableMessage(origin, message.timestamp()[1], message.value() or b"", str(reason))
+                rejected.append((kept, progress))
+                continue
+            if job.version > VERSION:  # Its offset stays open, so an upgraded worker reads it again.
+                self._complain("a message waits for a newer worker", f"version {job.version} in {origin.topic}")
+            else:
+                jobs.append(Received(job, origin, progress))
+        # Until the loop has taken these, the backlog would not count them.
+        self._handed_over.clear()
+        self._tell_loop(self._deliver, jobs, rejected)
+        self._handed_over.wait(1)
+
+    def _deliver(self, jobs: list[Received], rejected: list[Rejected]) -> None:
+        self._inbox.receive(jobs, rejected)
+        self._handed_over.set()
+
+    def _pause_full_topics(self) -> None:
+        for topic in self._spool.topics.consumed:
+            paused = topic in self._paused
+            if (self._inbox.backlog(topic) >= (BUFFER // 2 if paused else BUFFER)) != paused:
+                self._paused ^= {topic}
+                self._apply_pauses([partition for partition in self._partitions if partition[0] == topic])
+
+    def _apply_pauses(self, partitions: list[Partition]) -> None:
+        self._consumer.pause([TopicPartition(*each) for each in partitions if each[0] in self._paused])
+        self._consumer.resume([TopicPartition(*each) for each in partitions if each[0] not in self._paused])
+
+    def _commit(self, partitions: list[Partition], *, wait: bool) -> None:
+        offsets = [
+            TopicPartition(*partition, offset)
+            for partition in partitions
+            if (progress := self._partitions.get(partition))
+            and (offset := progress.committable()) != progress.committed
+        ]
+        try:
+            if offsets and wait:
+                self._consumer.commit(offsets=offsets, asynchronous=False)
+            elif offsets:
+                self._consumer.commit(offsets=offsets, asynchronous=True)
+        except KafkaException as error:  # The messages are read again, and claim nothing.
+            self._complain("offsets were not committed", error.args[0].str())
+
+    def _on_commit(self, error: KafkaError | None, offsets: list[TopicPartition]) -> None:
+        for each in offsets:
+            if not (error or each.error) and (progress := self._partitions.get((each.topic, each.partition))):
+                progress.committed = each.offset
+
+    def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        consumer.incremental_assign(assigned)
+        partitions = [(each.topic, each.partition) for each in assigned]
+        self._partitions |= {partition: PartitionProgress() for partition in partitions}
+        self._apply_pauses(partitions)  # A pause outlives a revocation, so both states are set.
+        self._joined = True
+
+    def _on_revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
+        """Calls in progress go on. The next owner reads their messages again, and claims nothing."""
+        self._commit([(each.topic, each.partition) for each in revoked], wait=True)
+        self._on_lost(consumer, revoked)
+
+    def _on_lost(self, _consumer: Consumer, lost: list[TopicPartition]) -> None:
+        self._forget([(each.topic, each.partition) for each in lost])
+
+    def _forget(self, partitions: list[Partition]) -> None:
+        for partition in partitions:
+            if progress := self._partitions.pop(partition, None):
+                progress.revoked = True
+
+    def _complain(self, event: str, reason: str) -> None:
+        if time.monotonic() - self._complained_at.get(event, -60) > 10:
+            self._complained_at[event] = time.monotonic()
+            log.warning(event, reason=reason)

@@ -1,0 +1,1 @@
+"""Model servers: what to send them, and what their answers mean."""
