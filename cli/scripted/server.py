@@ -1,0 +1,160 @@
+"""The scripted server. It is a bare protocol, so that it takes little CPU from what it measures.
+
+A model call is known by the start of its last message, and a webhook by its path. The Nth call of a key
+follows the Nth step of its script, or the last. A model call's script is the `script` field of its body;
+a webhook's is JSON in the `script` query parameter. A step may have:
+
+    gate      wait until this gate is opened
+    delay     wait this many seconds
+    hang_up   close the connection without answering
+    trickle   send a blank line every this many seconds, for ever
+    status, headers, and one of content (the answer's text), json, raw (Latin-1) or size (bytes of padding)
+"""
+
+import asyncio
+import sys
+import time
+from collections import defaultdict
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+import httptools
+import orjson
+import uvloop
+
+KEY_LENGTH = 80
+Step = dict[str, Any]
+
+
+class Stage:
+    def __init__(self, keep_bodies: bool) -> None:
+        self.keep_bodies = keep_bodies
+        self.calls: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        self.gates: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self.count = 0
+
+    def control(self, action: str, argument: str) -> Any:
+        match action:
+            case "open":
+                self.gates[argument].set()
+            case "calls":
+                return {key: calls for key, calls in self.calls.items() if key.startswith(argument)}
+            case "forget":
+                self.calls.clear()
+        return self.count
+
+
+class Exchange(asyncio.Protocol):
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._parser = httptools.HttpRequestParser(self)
+        self._waiting: asyncio.Task[None] | None = None
+        self._call: dict[str, Any] = {}
+        self.on_message_begin()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.Transport = transport
+
+    def connection_lost(self, _error: Exception | None) -> None:
+        if self._waiting and self._waiting.cancel():
+            self._call["abandoned"] = True
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_message_begin(self) -> None:
+        self._url, self._headers, self._chunks = b"", dict[bytes, bytes](), list[bytes]()
+
+    def on_url(self, url: bytes) -> None:
+        self._url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name] = value
+
+    def on_body(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def on_message_complete(self) -> None:
+        path, _, query = self._url.decode().partition("?")
+        if path.startswith("/control/"):
+            action, _, argument = path.removeprefix("/control/").partition("/")
+            self._send(200, {}, orjson.dumps(self._stage.control(action, unquote(argument))))
+            return
+        body = b"".join(self._chunks)
+        if path.endswith("/chat/completions"):
+            request = orjson.loads(body)
+            content = request["messages"][-1]["content"]
+            key = (content if isinstance(content, str) else content[0].get("text", ""))[:KEY_LENGTH]
+            script, keep = request.get("script"), self._stage.keep_bodies
+        else:
+            key, script, keep = path, orjson.loads(parse_qs(query).get("script", ["null"])[0]), True
+
+        self._stage.count += 1
+        self._call = {"serial": self._stage.count, "at": time.time()}
+        if keep:
+            headers = {name.decode().lower(): value.decode() for name, value in self._headers.items()}
+            self._call |= {"url": self._url.decode(), "headers": headers, "body": body.decode()}
+        calls = self._stage.calls[key]
+        calls.append(self._call)
+        step: Step = script[min(len(calls), len(script)) - 1] if script else {}
+        if step.keys() & {"gate", "delay", "trickle"}:
+            self._waiting = asyncio.create_task(self._answer_later(key, step))
+        else:
+            self._answer(key, step)
+
+    async def _answer_later(self, key: str, step: Step) -> None:
+        if "gate" in step:
+            await self._stage.gates[step["gate"]].wait()
+        await asyncio.sleep(step.get("delay", 0))
+        if "trickle" in step:
+            self._transport.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+            while True:
+                self._transport.write(b"1\r\n\n\r\n")
+                await asyncio.sleep(step["trickle"])
+        self._answer(key, step)
+
+    def _answer(self, key: str, step: Step) -> None:
+        if step.get("hang_up"):
+            self._transport.abort()
+            return
+        status = self._call["status"] = step.get("status", 200)
+        if "raw" in step:
+            body = step["raw"].encode("latin-1")
+        elif "json" in step:
+            body = orjson.dumps(step["json"])
+        elif status != 200:
+            body = orjson.dumps({"error": {"message": f"Scripted {status}."}})
+        else:
+            text = step.get("content", f"Answer {self._call['serial']} to {key}") + "." * step.get("size", 0)
+            body = orjson.dumps(completion(text))
+        self._send(status, step.get("headers", {}), body)
+
+    def _send(self, status: int, headers: dict[str, str], body: bytes) -> None:
+        extra = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        head = f"HTTP/1.1 {status} X\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n{extra}\r\n"
+        self._transport.write(head.encode() + body)
+
+
+def completion(text: str | None, finish_reason: str = "stop") -> dict[str, Any]:
+    return {
+        "id": "chatcmpl-scripted",
+        "object": "chat.completion",
+        "created": 1_798_761_600,
+        "model": "scripted",
+        "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": 16, "completion_tokens": 40, "total_tokens": 56},
+    }
+
+
+async def serve(ports: list[int], keep_bodies: bool) -> None:
+    stage = Stage(keep_bodies)
+    for port in reversed(ports):  # The first answering shows that all do.
+        await asyncio.get_running_loop().create_server(lambda: Exchange(stage), "127.0.0.1", port, backlog=8192)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    from llmspool.runtime.open_files import allow_open_files
+
+    allow_open_files()
+    uvloop.run(serve([int(port) for port in sys.argv[2:]], sys.argv[1] == "keep-bodies"))
