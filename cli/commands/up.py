@@ -10,9 +10,7 @@ import typer
 def up(
     data_dir: Annotated[
         Path | None,
-        typer.Option(
-            help="Where data, keys and logs are kept.", show_default="your user data folder", file_okay=False
-        ),
+        typer.Option(help="Where data, keys and logs are kept.", show_default="your user data folder", file_okay=False),
     ] = None,
     port: Annotated[int, typer.Option(help="The API's port, on 127.0.0.1.", min=1, max=65535)] = 8000,
     external: Annotated[

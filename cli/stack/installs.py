@@ -47,9 +47,7 @@ def installed(name: str, title: str, install: Callable[[Path], None]) -> Path:
 
 
 def conda_prefix(name: str, title: str, spec: str, dependencies: bool = True) -> Path:
-    return installed(
-        name, title, lambda folder: asyncio.run(_install_from_conda_forge(spec, folder, dependencies))
-    )
+    return installed(name, title, lambda folder: asyncio.run(_install_from_conda_forge(spec, folder, dependencies)))
 
 
 async def _install_from_conda_forge(spec: str, prefix: Path, dependencies: bool) -> None:

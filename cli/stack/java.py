@@ -53,9 +53,7 @@ def _fetch_kafka(folder: Path) -> None:
         # conda-forge's Java ignores the system's certificates, which a proxy that inspects TLS relies on.
         if not _system_java_home() and (bundle := ssl.get_default_verify_paths().cafile):
             store = f"{Path(scratch).name}/trust.jks"  # relative, as MAVEN_OPTS cannot hold a space
-            Process(
-                "trust-store", [java(), HERE / "TrustStore.java", bundle, store], folder, cwd=folder
-            ).run()
+            Process("trust-store", [java(), HERE / "TrustStore.java", bundle, store], folder, cwd=folder).run()
             env["MAVEN_OPTS"] = f"-Djavax.net.ssl.trustStore={store} {os.environ.get('MAVEN_OPTS', '')}"
         command: list[str | Path] = [
             _maven(),

@@ -31,9 +31,7 @@ class Kafka:
         self._data_dir = data_dir.absolute()
         self._nodes = range(1, nodes + 1)
         self._ports = {node: kept_port(self._data_dir, f"kafka-{node}") for node in self._nodes}
-        self._controller_ports = {
-            node: kept_port(self._data_dir, f"kafka-{node}-controller") for node in self._nodes
-        }
+        self._controller_ports = {node: kept_port(self._data_dir, f"kafka-{node}-controller") for node in self._nodes}
         self.brokers = [self._process(node) for node in self._nodes]
 
     @property
@@ -73,9 +71,7 @@ class Kafka:
         formatted = folder / "formatted"
         if not formatted.exists():
             shutil.rmtree(folder / "data", ignore_errors=True)  # what an interrupted format left
-            cluster_id = kept_secret(
-                self._data_dir / "secrets" / "kafka-cluster-id", secrets.token_urlsafe(16)
-            )
+            cluster_id = kept_secret(self._data_dir / "secrets" / "kafka-cluster-id", secrets.token_urlsafe(16))
             arguments = ["format", f"--cluster-id={cluster_id}", "--config=node.properties"]
             self._process(node, *jvm, "kafka.tools.StorageTool", *arguments).run()
             formatted.touch()

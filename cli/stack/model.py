@@ -10,6 +10,7 @@ from cli.stack.ports import HOST, answers_ok, free_port, kept_port
 from cli.stack.process import Process
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "model.safetensors"]
 NAME = "smollm2-135m"
 PARALLEL_CALLS = 4
 
@@ -50,12 +51,12 @@ def _environment(port: int, store: Path, home: Path) -> dict[str, str]:
 
 
 def _import_model(ollama: Path, store: Path) -> None:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     with tempfile.TemporaryDirectory(dir=store) as scratch:
         weights = Path(scratch, "weights")
-        files = ["model.safetensors", "config.json", "tokenizer*.json", "special_tokens_map.json"]
-        snapshot_download(REPOSITORY, local_dir=weights, allow_patterns=files)
+        for file in FILES:
+            hf_hub_download(REPOSITORY, file, local_dir=weights)
         shutil.copy(Path(__file__).with_name("Modelfile"), weights)
         port = free_port()
         env = _environment(port, store, home=Path(scratch))

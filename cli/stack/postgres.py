@@ -1,10 +1,13 @@
 """A private PostgreSQL server."""
 
+import os
 import secrets
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from cli.stack import unprivileged
@@ -62,6 +65,8 @@ class Postgres:
             *("-D", self._cluster, "-p", str(self.port)),
             *(f"--{name}={value}" for name, value in SETTINGS.items()),
         ]
+        self.process.end_leftover()
+        self._release_zombies_lock()
         self.process.start()
         self.process.wait_until(self._has_database, timeout=300)  # replaying 2 GB of log can take minutes
 
@@ -93,6 +98,15 @@ class Postgres:
         ]
         Process("postgres", command, self._data_dir, cwd=self._data_dir).run()
         draft.rename(self._cluster)
+
+    def _release_zombies_lock(self) -> None:
+        """PostgreSQL takes a killed server for a live one until it is reaped, which in a container may be never."""
+        lock = self._cluster / "postmaster.pid"
+        with suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):
+            pid, rest = lock.read_bytes().split(b"\n", 1)
+            if psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE:
+                # It knows its parent's pid to be stale. Deleting the file would skip its check for live backends.
+                lock.write_bytes(b"%d\n%b" % (os.getpid(), rest))
 
     def _has_database(self) -> bool:
         try:

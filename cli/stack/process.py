@@ -61,7 +61,7 @@ class Process:
         if self.running:
             return
         self._clean_up()
-        _end_leftover(self._record_path)
+        self.end_leftover()
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         self._record_path.parent.mkdir(exist_ok=True)
         with self.log_path.open("ab") as log:
@@ -87,9 +87,7 @@ class Process:
             cwd="/",
             process_group=self.pid,
         )
-        self._record_path.write_text(
-            json.dumps({"child": identify(self.pid), "parent": identify(os.getpid())})
-        )
+        self._record_path.write_text(json.dumps({"child": identify(self.pid), "parent": identify(os.getpid())}))
 
     def run(self) -> None:
         """Runs a program that ends by itself, and raises if it fails."""
@@ -134,6 +132,10 @@ class Process:
             self.wait()
         self._clean_up()
 
+    def end_leftover(self) -> None:
+        """Kills the copy that an earlier parent left behind, if there is one."""
+        _end_leftover(self._record_path)
+
     def failure(self, what_happened: str) -> StackError:
         with self.log_path.open("rb") as log:
             log.seek(max(self._log_offset, self.log_path.stat().st_size - 4000))
@@ -167,9 +169,7 @@ def _end_leftover(record_path: Path) -> None:
         return
     if leftover := find_process(record["child"]):
         if parent := find_process(record["parent"]):
-            raise StackError(
-                f"{record_path.stem} is already running on this data, under process {parent.pid}."
-            )
+            raise StackError(f"{record_path.stem} is already running on this data, under process {parent.pid}.")
         _kill_tree(leftover)
     record_path.unlink()
 
@@ -185,7 +185,5 @@ def _kill_tree(root: psutil.Process) -> None:
     for member in family:
         with suppress(psutil.NoSuchProcess):
             # A zombie keeps its files and ports until its last thread has gone.
-            while member.is_running() and (
-                member.status() != psutil.STATUS_ZOMBIE or member.num_threads() > 1
-            ):
+            while member.is_running() and (member.status() != psutil.STATUS_ZOMBIE or member.num_threads() > 1):
                 time.sleep(POLL_SECONDS / 10)

@@ -1,3 +1,4 @@
+import psutil
 import psycopg
 import pytest
 from confluent_kafka import Producer
@@ -5,6 +6,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from cli.stack.kafka import Kafka
 from cli.stack.postgres import Postgres
+from tests.stack.waiting import wait_until_gone
 
 pytestmark = pytest.mark.timeout(900)  # the first run on a machine downloads the programs
 
@@ -23,6 +25,22 @@ def test_postgres_needs_its_password_and_keeps_commits_through_a_crash(tmp_path)
             assert connection.execute("SELECT text, length(text) FROM notes").fetchall() == [("你好", 2)]
     finally:
         postgres.stop()
+
+
+def test_postgres_starts_while_its_killed_predecessor_is_still_a_zombie(tmp_path):
+    first, second = Postgres(tmp_path), Postgres(tmp_path)
+    try:
+        first.start()
+        server = psutil.Process(first.pid)
+        family = [server, *server.children()]
+        server.kill()
+        wait_until_gone(family)
+        second.start()
+        assert server.status() == psutil.STATUS_ZOMBIE
+        assert second.process.running
+    finally:
+        second.stop()
+        first.stop()
 
 
 def test_three_kafka_nodes_replicate_and_take_writes_with_one_killed(tmp_path):
