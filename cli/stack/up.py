@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
+import httpx
+
 from cli.stack.env_file import write_env_file
 from cli.stack.errors import StackError
 from cli.stack.kafka import Kafka
@@ -44,6 +46,7 @@ def run_until_stopped(data_dir: Path, port: int, external: bool) -> None:
         stack.start_roles()
         on_exit.enter_context(announced(data_dir / ".env"))
         print(welcome(settings, stack.env, data_dir), flush=True)
+        _warn_of_revoked_key(stack.env, data_dir)
         supervise(stack.restarts)
     _say("Stopped.")
 
@@ -99,6 +102,16 @@ class _Stack:
         self._on_exit.callback(part.stop)
         self.restarts[process] = part.start
         part.start()
+
+
+def _warn_of_revoked_key(env: dict[str, str], data_dir: Path) -> None:
+    headers = {"Authorization": f"Bearer {env['LLMSPOOL_API_KEY']}"}
+    with suppress(httpx.HTTPError):
+        if httpx.get(f"{env['LLMSPOOL_URL']}/tasks?limit=1", headers=headers, trust_env=False).status_code == 401:
+            _say(
+                "\nWarning: this API key was revoked or replaced earlier, and is refused. Give LLMSPOOL_API_KEY "
+                f"a new value, or leave it unset and delete {data_dir / 'secrets' / 'api-key'} if it exists."
+            )
 
 
 @contextmanager

@@ -35,7 +35,12 @@ def access_settings(settings: Settings, data_dir: Path) -> dict[str, str]:
     """The keys and the webhook settings: the user's own where set, otherwise generated once and kept."""
 
     def secret(own: SecretStr | None, name: str, fresh: str) -> str:
-        return own.get_secret_value() if own else kept_secret(data_dir / "secrets" / name, fresh)
+        path = data_dir / "secrets" / name
+        if own is None:
+            return kept_secret(path, fresh)
+        if path.exists() and path.read_text() != own.get_secret_value():
+            path.unlink()  # the user's value revokes ours for good, so a later run needs a new one
+        return own.get_secret_value()
 
     signing_secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     return {
