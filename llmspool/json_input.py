@@ -1,7 +1,9 @@
 """Reads JSON that others wrote, within limits, and says where it is wrong."""
 
+import contextlib
 import math
 import re
+import string
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
@@ -19,6 +21,7 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 # Escaped backslashes and whole pairs are matched only to step over them.
 _LONE_SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+_BARE_WORD = string.ascii_letters + string.digits + "+-."
 _POSITION = re.compile(r"at line (\d+) column (\d+)")
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -88,11 +91,12 @@ def _field_before_error(raw: bytes, message: str) -> str:
         return "body"
     lines = raw.split(b"\n", int(position[1]) - 1)
     end = len(raw) - len(lines[-1]) + int(position[2])
-    for ending in (b"0", b""):  # A value, in case the error follows a key.
-        try:
-            value = from_json(raw[: max(end - 2, 0)] + ending, allow_partial="trailing-strings")
-        except ValueError:
-            continue
+    # A key shows only once it has a value, so the broken one is swapped for 0.
+    sound = raw[: max(end - 1, 0)].decode(errors="ignore").rstrip(_BARE_WORD) + "0 "
+    if "recursion limit" in message:  # Back out of the deepest levels, or this would trip the limit too.
+        sound = sound[: max(sound.rfind("["), sound.rfind("{"))]
+    with contextlib.suppress(ValueError):
+        value = from_json(sound, allow_partial="trailing-strings")
         path: list[str | int] = []
         while value and isinstance(value, dict | list) and len(path) < 3:
             key: Any = next(reversed(value)) if isinstance(value, dict) else len(value) - 1

@@ -64,7 +64,7 @@ class JobConsumer:
         await asyncio.wait([self._stopped], timeout=patience_seconds)
 
     def _new_consumer(self) -> Consumer:
-        return new_consumer(self._spool.settings, self._spool.topics.worker_group, self._on_commit)
+        return new_consumer(self._spool.settings, self._spool.topics.worker_group, on_commit=self._on_commit)
 
     def _run_thread(self) -> None:
         try:
@@ -176,7 +176,7 @@ class JobConsumer:
                 progress.committed = each.offset
 
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
-        consumer.incremental_assign(assigned)
+        consumer.assign(assigned)
         partitions = [(each.topic, each.partition) for each in assigned]
         self._partitions |= {partition: PartitionProgress() for partition in partitions}
         self._apply_pauses(partitions)  # A pause outlives a revocation, so both states are set.

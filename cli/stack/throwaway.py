@@ -27,7 +27,9 @@ KINDS: tuple[Kind, ...] = ("api", "relay", "worker")
 class Throwaway:
     """It takes no setting from the user's environment or `.env`, so it cannot reach a real deployment."""
 
-    def __init__(self, data_dir: Path, postgres: Postgres, kafka: Kafka, scripted: Scripted, **settings: Any) -> None:
+    def __init__(
+        self, data_dir: Path, postgres: Postgres, kafka: Kafka, scripted: Scripted, /, **settings: Any
+    ) -> None:
         self.name = f"t{secrets.token_hex(4)}"
         self.data_dir = data_dir / self.name
         self.data_dir.mkdir()

@@ -30,9 +30,8 @@ def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
     return _build(Producer, settings, tuning, fixed)
 
 
-def new_consumer(settings: Settings, group: str, on_commit: Callable[..., None]) -> Consumer:
+def new_consumer(settings: Settings, group: str, **callbacks: Callable[..., None]) -> Consumer:
     tuning = {
-        "partition.assignment.strategy": "cooperative-sticky",
         "session.timeout.ms": 10_000,  # A dead worker's partitions move this soon.
         "heartbeat.interval.ms": 1000,
         "fetch.wait.max.ms": 50,  # Resuming a paused topic waits out the fetch in progress.
@@ -43,12 +42,13 @@ def new_consumer(settings: Settings, group: str, on_commit: Callable[..., None])
     }
     fixed = {
         "group.id": group,
+        # cooperative-sticky evens out only the total, and leaves a joiner the idle topics.
+        "partition.assignment.strategy": "roundrobin",
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,
         "auto.offset.reset": "earliest",
-        "on_commit": on_commit,
     }
-    return _build(Consumer, settings, tuning, fixed)
+    return _build(Consumer, settings, tuning, fixed | callbacks)
 
 
 def new_admin(settings: Settings) -> AdminClient:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaException, TopicPartition
+
+from llmspool.kafka.clients import new_consumer
+from llmspool.settings import Settings
 
 TIMEOUT_SECONDS = 3
 
@@ -16,25 +18,36 @@ class Progress(NamedTuple):
     end: int
 
 
-def read_progress(admin: AdminClient, group: str, topics: Sequence[str]) -> dict[Partition, Progress] | None:
-    """Blocks. None while one of the topics does not exist."""
-    admin.poll(0)
-    known = admin.list_topics(timeout=TIMEOUT_SECONDS).topics
-    if not all(topic in known and known[topic].partitions for topic in topics):
-        return None
-    partitions = [TopicPartition(topic, number) for topic in topics for number in known[topic].partitions]
+class GroupObserver:
+    """Asks through a consumer that never joins the group.
 
-    def offsets(spec: OffsetSpec) -> dict[Partition, int]:
-        answers = admin.list_offsets(dict.fromkeys(partitions, spec), request_timeout=TIMEOUT_SECONDS)
-        return {(each.topic, each.partition): answer.result().offset for each, answer in answers.items()}
+    The admin client's list_consumer_group_offsets crashes the process when a broker answers NOT_COORDINATOR
+    (librdkafka issue 5040), as one does on a new cluster and after a failover.
+    """
 
-    starts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
-    request = [ConsumerGroupTopicPartitions(group, partitions)]
-    committed = admin.list_consumer_group_offsets(request, request_timeout=TIMEOUT_SECONDS)[group].result()
-    progress = {}
-    for each in committed.topic_partitions:
+    def __init__(self, settings: Settings, group: str) -> None:
+        self._consumer = new_consumer(settings, group)
+
+    def progress(self, topics: Sequence[str]) -> dict[Partition, Progress] | None:
+        """Blocks. None while one of the topics does not exist."""
+        self._consumer.poll(0)
+        known = self._consumer.list_topics(timeout=TIMEOUT_SECONDS).topics
+        if not all(topic in known and known[topic].partitions for topic in topics):
+            return None
+
+        def partitions(at: int) -> list[TopicPartition]:
+            return [TopicPartition(topic, number, at) for topic in topics for number in known[topic].partitions]
+
+        starts = _by_partition(self._consumer.offsets_for_times(partitions(OFFSET_BEGINNING), TIMEOUT_SECONDS))
+        ends = _by_partition(self._consumer.offsets_for_times(partitions(OFFSET_END), TIMEOUT_SECONDS))
+        if min(*starts.values(), *ends.values()) < 0:  # A partition has no leader just now.
+            return None
+        committed = _by_partition(self._consumer.committed(partitions(OFFSET_END), TIMEOUT_SECONDS))
+        return {each: Progress(max(committed[each], starts[each]), ends[each]) for each in ends}
+
+
+def _by_partition(answers: list[TopicPartition]) -> dict[Partition, int]:
+    for each in answers:
         if each.error:
             raise KafkaException(each.error)
-        partition = (each.topic, each.partition)
-        progress[partition] = Progress(max(each.offset, starts[partition]), ends[partition])
-    return progress
+    return {(each.topic, each.partition): each.offset for each in answers}

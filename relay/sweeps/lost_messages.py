@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.lost_messages import redispatch_unclaimed
-from llmspool.kafka.clients import new_admin
-from llmspool.kafka.offsets import Partition, read_progress
+from llmspool.kafka.offsets import GroupObserver, Partition
 from llmspool.kafka.topics import Queue
 from llmspool.outbox.store import published_until
 from llmspool.spool import Spool
@@ -27,7 +26,7 @@ class _Mark(NamedTuple):
 class LostMessages:
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
-        self._admin = new_admin(spool.settings)
+        self._workers = GroupObserver(spool.settings, spool.topics.worker_group)
         self._marks: dict[Queue, _Mark] = {}
         self.interval = spool.settings.lease_seconds / 3
 
@@ -43,7 +42,7 @@ class LostMessages:
         published_before = mark.published_before if mark else await published_until(self._spool.db, topics)
         if published_before is None:
             return
-        progress = await asyncio.to_thread(read_progress, self._admin, self._spool.topics.worker_group, topics)
+        progress = await asyncio.to_thread(self._workers.progress, topics)
         if progress is None:
             return
         # A log that has become shorter was recreated, and will not reach the old end for a long time.

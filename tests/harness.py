@@ -1,0 +1,153 @@
+"""What the tests say to a deployment, in few words."""
+
+import contextlib
+import json
+import os
+import secrets
+import signal
+import subprocess
+import time
+from functools import cached_property
+
+import httpx
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+
+from cli.stack.roles import LLMSPOOL
+from cli.stack.throwaway import Throwaway
+from llmspool.kafka.clients import new_admin
+from llmspool.kafka.offsets import GroupObserver
+
+
+def unique(label="prompt"):
+    return f"{label}-{secrets.token_hex(6)}"
+
+
+def eventually(check, seconds=60):
+    """Returns the first true value of `check`."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
+        time.sleep(0.03)
+    return value
+
+
+def task_body(*script, **fields):
+    body = {"prompt": unique(), **fields}
+    return body | {"params": {"script": script}} if script else body
+
+
+class Api(httpx.Client):
+    def submit(self, *script, **fields):
+        return self.expect(202, "POST", "/tasks", json=task_body(*script, **fields))
+
+    def submit_many(self, bodies):
+        chunks = [bodies[start : start + 1000] for start in range(0, len(bodies), 1000)]
+        answers = [self.expect(202, "POST", "/tasks/bulk", json={"tasks": chunk}) for chunk in chunks]
+        return [task for answer in answers for task in answer["tasks"]]
+
+    def run(self, *script, **fields):
+        return self.wait(self.submit(*script, **fields))
+
+    def read(self, task):
+        return self.expect(200, "GET", f"/tasks/{task['id']}")
+
+    def wait(self, task):
+        task = self.expect(200, "GET", f"/tasks/{task['id']}?wait=60")
+        assert task["finished_at"], task
+        return task
+
+    def attempts(self, task):
+        return self.expect(200, "GET", f"/tasks/{task['id']}/attempts")["data"]
+
+    def outcomes(self, task):
+        return [attempt["outcome"] for attempt in self.attempts(task)]
+
+    def webhooks(self, task):
+        return self.expect(200, "GET", f"/tasks/{task['id']}/webhooks")["data"]
+
+    def ids(self, path="/tasks", **query):
+        return [task["id"] for task in self.expect(200, "GET", path, params=query)["data"]]
+
+    def expect(self, status, method, path, **request):
+        response = self.request(method, path, **request)
+        assert response.status_code == status, response.text
+        return response.json() if response.content else None
+
+
+class Deployment(Throwaway):
+    def client(self, key=None):
+        headers = {"authorization": f"Bearer {key or self.api_key}"}
+        return Api(base_url=self.running("api")[0].url, headers=headers, timeout=90, trust_env=False)
+
+    @cached_property
+    def api(self):
+        return self.client()
+
+    @cached_property
+    def admin(self):
+        return self.client(self.admin_key)
+
+    @cached_property
+    def kafka_admin(self):
+        return new_admin(self.settings)
+
+    @property
+    def jobs_topic(self):
+        return self.topics.task_queues[0].topic
+
+    def close(self):
+        crashed = [role.name for role in self.roles if role.returncode in (-signal.SIGSEGV, -signal.SIGABRT)]
+        super().close()
+        assert not crashed
+
+    def count(self, table, where="true"):
+        return self.sql(f"SELECT count(*) FROM {table} WHERE {where}")[0][0]
+
+    def make_due(self):
+        """Ages what waits for its time."""
+        self.sql("UPDATE outbox SET due_at = now()")
+
+    def logs(self, kind, event):
+        lines = [line for role in self.roles if role.kind == kind for line in role.log_path.read_text().splitlines()]
+        return [record for record in map(json.loads, lines) if record["event"] == event]
+
+    def command(self, *arguments, stdin=None, **settings):
+        if self.running("api"):
+            settings.setdefault("url", self.running("api")[0].url)
+        env = os.environ | self.environment(**settings)
+        return subprocess.run(
+            [*LLMSPOOL, *arguments], env=env, cwd=self.data_dir, input=stdin, capture_output=True, text=True, timeout=60
+        )
+
+    def produce(self, topic, *values, partition=0):
+        producer = Producer({"bootstrap.servers": self.settings.kafka_bootstrap_servers})
+        for value in values:
+            producer.produce(topic, value, partition=partition)
+        assert producer.flush(30) == 0
+
+    def progress(self, *topics):
+        def read():
+            with contextlib.suppress(KafkaException):  # A new topic or group is not ready at once.
+                return self._workers.progress(topics)
+
+        return eventually(read)
+
+    @cached_property
+    def _workers(self):
+        return GroupObserver(self.settings, self.topics.worker_group)
+
+    def lag(self, topic):
+        return sum(each.end - each.next_unread for each in self.progress(topic).values())
+
+    def messages(self, topic):
+        """All that the topic holds now."""
+        ends = self.progress(topic)
+        servers = self.settings.kafka_bootstrap_servers
+        consumer = Consumer({"bootstrap.servers": servers, "group.id": unique(), "enable.auto.commit": False})
+        consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in ends])
+        total, messages = sum(each.end for each in ends.values()), []
+        while len(messages) < total:
+            messages.append(consumer.poll(30))
+            assert messages[-1] and not messages[-1].error()
+        consumer.close()
+        return messages

@@ -1,0 +1,31 @@
+import asyncio
+
+from llmspool.runtime.batcher import Batcher
+
+
+async def test_what_arrives_during_a_write_shares_the_next():
+    batches, writing, proceed = [], asyncio.Event(), asyncio.Event()
+
+    async def write(items):
+        batches.append(items)
+        writing.set()
+        await proceed.wait()
+        return [item * 2 for item in items]
+
+    batcher = Batcher(write)
+    first = batcher.add(1)
+    await writing.wait()
+    rest = [batcher.add(item) for item in (2, 3, 4)]
+    proceed.set()
+    assert await asyncio.gather(first, *rest) == [2, 4, 6, 8]
+    assert batches == [[1], [2, 3, 4]]
+
+
+async def test_an_item_that_cannot_be_written_fails_alone():
+    async def write(items):
+        return [1 / item for item in items]
+
+    batcher = Batcher(write)
+    results = await asyncio.gather(*map(batcher.add, (1, 2, 0, 4, 5)), return_exceptions=True)
+    assert isinstance(results.pop(2), ZeroDivisionError)
+    assert results == [1, 0.5, 0.25, 0.2]

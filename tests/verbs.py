@@ -1,0 +1,36 @@
+"""Steps of the lifecycle, for tests that play the roles themselves."""
+
+from llmspool.jobs import leases
+from llmspool.jobs.outcomes import Origin, Report, Success
+from llmspool.jobs.settle import settle
+from llmspool.tasks.admission import admit
+from llmspool.tasks.submission import Submission
+from llmspool.tasks.submit import submit
+
+
+def new_task(spool, **fields):
+    return admit(spool, "default", Submission(**{"prompt": "Hello", **fields}))
+
+
+async def submit_tasks(spool, count=1, **fields):
+    [tasks] = await submit(spool, [[new_task(spool, **fields) for _ in range(count)]])
+    return [task.id for task in tasks]
+
+
+async def claim(spool, ids, dispatch=1, token=1):
+    jobs = [(task_id, dispatch) for task_id in ids]
+    return await leases.claim(spool.db, spool.tasks, jobs, worker="test", token=token, lease_seconds=60)
+
+
+def answer(text="Hi"):
+    return Success(result=f'{{"text": "{text}"}}'.encode(), response=b"{}")
+
+
+async def report(spool, claims, outcome):
+    reports = [Report(each, outcome, Origin("topic", 0, 0), 0.1, "default") for each in claims]
+    await settle(spool.db, spool.tasks, "test", reports)
+
+
+async def lose(spool):
+    spool.sql("UPDATE tasks SET lease_until = now() - interval '1 second' WHERE status = 'running'")
+    return await leases.expire_leases(spool.db, spool.tasks, spool.settings)
