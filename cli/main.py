@@ -2,7 +2,7 @@
 
 import typer
 
-from cli.commands import dlq, roles, setup, tasks, up
+from cli.commands import dlq, drill, roles, setup, tasks, up
 
 app = typer.Typer(
     help="LLM calls as durable asynchronous tasks.",
@@ -13,6 +13,7 @@ app = typer.Typer(
 for panel, commands in {
     "Run": (up.up, roles.api, roles.relay, roles.worker),
     "Set up": (setup.migrate,),
+    "Check": (drill.drill,),
     "Use": (tasks.submit, tasks.get, tasks.cancel),
 }.items():
     for command in commands:

@@ -1,0 +1,128 @@
+"""Runs the faults one after another, each under load, and reports."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from cli.drill import database_faults, kafka_faults, role_faults
+from cli.drill.arena import Arena
+from cli.drill.audit import Evidence, Findings, audit
+from cli.drill.clients import Clients
+from cli.drill.scene import Fault, Scene
+from cli.stack.errors import StackError
+
+FAULTS = {each.name: each for module in (role_faults, kafka_faults, database_faults) for each in module.FAULTS}
+MUST_BE_ZERO = ("lost", "stored_twice", "called_twice_without_a_record", "webhooks_missed", "wrong_outcome")
+
+
+@dataclass
+class Round:
+    fault: str
+    recovery_seconds: float | None  # From the fault's end until all accepted by then have ended.
+    called_twice: int = 0
+    rerun_seconds: float | None = None  # From the fault's start to the last repeated call.
+
+
+@dataclass
+class Report:
+    seed: int
+    totals: dict[str, int] = field(default_factory=dict)
+    rounds: list[Round] = field(default_factory=list)
+    violations: list[str] = field(default_factory=list)
+
+
+def plan(seed: int, names: Sequence[str], count: int) -> list[Fault]:
+    """Each fault once, as far as `count` allows, and then the short ones in further shuffled turns."""
+    chance, faults = random.Random(seed), [FAULTS[name] for name in names]
+    again = [fault for fault in faults if not fault.once] or faults
+    planned = chance.sample(faults, k=len(faults))
+    while len(planned) < count:
+        planned += chance.sample(again, k=len(again))
+    return chance.sample(planned[:count], k=count)
+
+
+def run_drill(
+    arena: Arena, seed: int, faults: Sequence[Fault], tasks: int, on_round: Callable[[int, Round], None]
+) -> Report:
+    report, scenes = Report(seed), []
+    with arena.running(), contextlib.closing(Clients(arena)) as clients:
+        for number, fault in enumerate(faults, 1):
+            scenes.append(scene := Scene(arena, clients, random.Random(f"{seed} {number}"), f"fault-{number}-"))
+            share = tasks // len(faults) + (number <= tasks % len(faults))
+            report.rounds.append(_play(scene, fault, share))
+            report.violations += [f"fault {number}, {fault.name}: {each}" for each in scene.violations]
+            on_round(number, report.rounds[-1])
+            if report.rounds[-1].recovery_seconds is None:
+                break
+        _until_none_left(arena, "deliveries WHERE status IN ('queued', 'running')")
+        arena.start(arena.roles["api"])  # Even after a fault that went wrong, the audit needs one.
+        evidence = Evidence(
+            accepted=dict(clients.accepted),
+            tasks=clients.read_tasks(),
+            calls=arena.scripted.calls_by_key("fault-"),
+            webhooks={
+                key.removeprefix("/hooks/"): each for key, each in arena.scripted.calls_by_key("/hooks/").items()
+            },
+            attempts_of=lambda task_id: clients.read(f"/tasks/{task_id}/attempts")["data"],
+            meant_to_fail={task_id for scene in scenes for task_id in scene.meant_to_fail},
+        )
+        findings = audit(evidence)
+        report.violations += sorted(set(clients.surprises))
+    _sum_up(report, scenes, evidence, findings)
+    return report
+
+
+def _play(scene: Scene, fault: Fault, share: int) -> Round:
+    arena, clients = scene.arena, scene.clients
+    bodies = [clients.body(f"{scene.prefix}{number}.", scene.chance) for number in range(share)]
+    sending = clients.send_over(bodies, fault.seconds(arena.timing), scene.chance)
+    scene.pause(0.7, 1.5)
+    try:
+        scene.struck_at = time.time()
+        fault.inject(scene)
+        healed_at = time.time()
+        for each in sending:
+            each.result()
+        if not _until_none_left(arena, "tasks WHERE status IN ('queued', 'running')"):
+            return Round(fault.name, None)
+        for role in arena.every_role:
+            role.wait_ready()  # Raises if one has died: none may need a restart.
+        arena.until_replicas_are_in_sync()
+    except StackError as error:
+        scene.violations.append(str(error))
+        return Round(fault.name, None)
+    [(last,)] = arena.spool.sql("SELECT max(finished_at) FROM tasks WHERE created_at < to_timestamp(%s)", healed_at)
+    return Round(fault.name, round(max(last.timestamp() - healed_at, 0), 1) if last else 0)
+
+
+def _until_none_left(arena: Arena, rows: str) -> bool:
+    """False if the count stops falling."""
+    left = float("inf")
+
+    def fewer() -> tuple[int] | None:
+        return (count,) if (count := arena.count(rows)) < left else None
+
+    while left:
+        try:
+            (left,) = arena.until("progress", fewer)
+        except StackError:
+            return False
+        time.sleep(0.2)
+    return True
+
+
+def _sum_up(report: Report, scenes: Sequence[Scene], evidence: Evidence, findings: Findings) -> None:
+    report.totals = {"accepted": len(evidence.accepted)} | {name: len(keys) for name, keys in vars(findings).items()}
+    for name in MUST_BE_ZERO:
+        if keys := getattr(findings, name):
+            examples = ", ".join(evidence.accepted[key] for key in keys[:3])
+            report.violations.append(f"{len(keys)} {name.replace('_', ' ')}, such as {examples}")
+    for number, (scene, played) in enumerate(zip(scenes, report.rounds, strict=True), 1):
+        repeated = [key for key in findings.called_twice if key.startswith(scene.prefix)]
+        played.called_twice = len(repeated)
+        if repeated:
+            played.rerun_seconds = round(max(evidence.calls[key][-1]["at"] for key in repeated) - scene.struck_at, 1)
+        if repeated and not FAULTS[played.fault].may_repeat_calls:
+            report.violations.append(f"fault {number}, {played.fault}: {len(repeated)} calls were repeated needlessly")
