@@ -32,22 +32,20 @@ class Buffer:
             topic: deque() for queue in queues for topic in (queue.retry_topic, queue.topic)
         }
         # Retries go first, so that they do not rejoin the end of a backlog.
-        self._turns = deque((self._waiting[queue.retry_topic], self._waiting[queue.topic]) for queue in queues)
+        pairs = dict.fromkeys((queue.retry_topic, queue.topic) for queue in queues)
+        self._turns = deque((self._waiting[retries], self._waiting[fresh]) for retries, fresh in pairs)
         self._unblocked: deque[Received] = deque()
         self._awaiting_memory: deque[Received] = deque()
+        self._awaiting_memory_by_topic: Counter[str] = Counter()
         self._large_bytes = 0
         self._awaiting_group: defaultdict[str, deque[Received]] = defaultdict(deque)
         self._calls_by_group: Counter[str] = Counter()
-
-    @property
-    def topics(self) -> list[str]:
-        return list(self._waiting)
 
     def add(self, job: Received) -> None:
         self._waiting[job.origin.topic].append(job)
 
     def backlog(self, topic: str) -> int:
-        return len(self._waiting[topic]) + len(self._awaiting_memory)
+        return len(self._waiting[topic]) + self._awaiting_memory_by_topic[topic]
 
     def pick(self) -> Pick:
         """Each job to call takes a slot, until it is given to `release`."""
@@ -66,6 +64,7 @@ class Buffer:
                 (waiting if has_room else pick.to_hold).append(job)
             elif message.size > LARGE_BYTES and self._large_bytes >= LARGE_BUDGET_BYTES:
                 self._awaiting_memory.append(job)
+                self._awaiting_memory_by_topic[job.origin.topic] += 1
                 self._unblock(group)
             else:
                 self._count(message, group, 1)
@@ -90,7 +89,9 @@ class Buffer:
             if self._unblocked:
                 yield self._unblocked.popleft()
             elif self._awaiting_memory and self._large_bytes < LARGE_BUDGET_BYTES:
-                yield self._awaiting_memory.popleft()
+                job = self._awaiting_memory.popleft()
+                self._awaiting_memory_by_topic[job.origin.topic] -= 1
+                yield job
             elif idle_turns == len(self._turns):
                 return
             else:

@@ -1,9 +1,9 @@
-"""Passes what the consumer reads to the scheduler of its topic, or to the dead letters."""
+"""Passes what the consumer reads to the scheduler of its kind, or to the dead letters."""
 
 from collections import deque
-from collections.abc import Sequence
 from itertools import islice
 
+from llmspool.kafka.topics import WEBHOOKS
 from llmspool.runtime.loops import Loop
 from llmspool.spool import Spool
 from llmspool.tasks.unreadable import keep_unreadable
@@ -16,16 +16,17 @@ REJECTED_BATCH = 50  # Each may be as large as Kafka allows.
 
 
 class SchedulerInbox:
-    def __init__(self, spool: Spool, schedulers: Sequence[Scheduler]) -> None:
+    def __init__(self, spool: Spool, tasks: Scheduler, deliveries: Scheduler) -> None:
         self._spool = spool
-        self._scheduler_of = {topic: scheduler for scheduler in schedulers for topic in scheduler.buffer.topics}
+        self._tasks = tasks
+        self._deliveries = deliveries
         self._rejected: deque[Rejected] = deque()
         self._rejected_bytes = 0
         self.keeper = Loop("keep unreadable messages", self._keep_rejected, interval=3600)
 
     def receive(self, jobs: list[Received], rejected: list[Rejected]) -> None:
         for job in jobs:
-            scheduler = self._scheduler_of[job.origin.topic]
+            scheduler = self._deliveries if job.message.queue == WEBHOOKS else self._tasks
             scheduler.buffer.add(job)
             scheduler.starter.wake()
         if rejected:
@@ -35,7 +36,8 @@ class SchedulerInbox:
 
     def backlog(self, topic: str) -> int:
         """An unreadable message is in memory whole, so each 4 KB of it counts as a further one."""
-        return self._scheduler_of[topic].buffer.backlog(topic) + len(self._rejected) + self._rejected_bytes // 4096
+        jobs = self._tasks.buffer.backlog(topic) + self._deliveries.buffer.backlog(topic)
+        return jobs + len(self._rejected) + self._rejected_bytes // 4096
 
     async def _keep_rejected(self) -> float | None:
         batch = list(islice(self._rejected, REJECTED_BATCH))

@@ -22,13 +22,12 @@ LEAVE_GROUP_SECONDS = 5
 async def main(role: Role) -> None:
     spool, settings = role.spool, role.spool.settings
     async with aclosing(ModelCaller(settings)) as models, aclosing(WebhookCaller(spool)) as webhooks:
-        task_buffer = Buffer(spool.tasks.queues, settings.concurrency, settings.concurrency)
-        webhook_buffer = Buffer(
-            spool.deliveries.queues, settings.webhook_concurrency, settings.webhook_host_concurrency
-        )
+        queues = spool.topics.queues  # Either kind may turn up on any topic, if only from earlier settings.
+        task_buffer = Buffer(queues, settings.concurrency, settings.concurrency)
+        webhook_buffer = Buffer(queues, settings.webhook_concurrency, settings.webhook_host_concurrency)
         tasks = Scheduler(spool, spool.tasks, models, task_buffer)
         schedulers = [tasks, Scheduler(spool, spool.deliveries, webhooks, webhook_buffer)]
-        inbox = SchedulerInbox(spool, schedulers)
+        inbox = SchedulerInbox(spool, *schedulers)
         consumer = JobConsumer(spool, inbox)
         async with (
             in_background(

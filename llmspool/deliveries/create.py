@@ -63,8 +63,8 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
             "bodies": [event.body for event in events],
         },
     )
-    topic = topics.webhook_queue.topic
+    queue = topics.webhook_queue
     await enqueue(
         tx,
-        [first_dispatch(topic, job_id, size, receiver) for job_id, size, receiver, held in rows if not held],
+        [first_dispatch(queue, job_id, size, receiver) for job_id, size, receiver, held in rows if not held],
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from llmspool.db.database import Transaction, array, records
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.message import JobMessage
+from llmspool.kafka.topics import Queue
 from llmspool.outbox.store import Outgoing, enqueue
 
 
@@ -19,9 +20,9 @@ class Dispatch(NamedTuple):
     attempts: int = 0
 
 
-def first_dispatch(topic: str, job_id: str, size: int, group: str | None = None) -> Outgoing:
+def first_dispatch(queue: Queue, job_id: str, size: int, group: str | None = None) -> Outgoing:
     """For a row being inserted, whose defaults make it dispatch 1 and due now."""
-    return Outgoing(topic, job_id, JobMessage(job_id, 1, size, 0, group).encode())
+    return Outgoing(queue.topic, job_id, JobMessage(job_id, 1, queue.name, size, 0, group).encode())
 
 
 async def dispatch(
@@ -40,13 +41,14 @@ async def dispatch(
         FROM json_to_recordset(%(dispatches)s)
             AS given (id uuid, delay float8, waiting_reason text, failures int, losses int, attempts int)
         WHERE job.id = given.id
-        RETURNING {kind.queue_name}, given.delay, job.id, job.dispatch, job.size, job.losses, {kind.group}
+        RETURNING given.delay, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses, {kind.group}
         """,
         {"dispatches": records(each._asdict() for each in dispatches)},
     )
     messages = []
-    for queue_name, delay, *fields in rows:
-        queue, message = kind.topics.queue(queue_name), JobMessage(*fields)
+    for delay, *fields in rows:
+        message = JobMessage(*fields)
+        queue = kind.topics.queue(message.queue)
         topic = queue.retry_topic if ahead_of_backlog else queue.topic
         messages.append(Outgoing(topic, message.id, message.encode(), delay=delay))
     await enqueue(tx, messages)

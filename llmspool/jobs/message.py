@@ -19,13 +19,14 @@ class Unreadable(ValueError):
 class JobMessage(NamedTuple):
     id: str
     dispatch: int
+    queue: str  # Its topic does not tell, since queues may share one.
     size: int = 0
     losses: int = 0
     group: str | None = None  # Jobs of one group share a cap on calls at once.
     version: int = VERSION
 
     def encode(self) -> bytes:
-        fields = {"v": self.version, "id": self.id, "dispatch": self.dispatch, "size": self.size}
+        fields = {"v": self.version, "id": self.id, "dispatch": self.dispatch, "queue": self.queue, "size": self.size}
         if self.losses:
             fields["losses"] = self.losses
         if self.group:
@@ -46,10 +47,10 @@ def decode(payload: bytes | None) -> JobMessage:
             version >= 1 and type(dispatch) is int and 0 < dispatch <= _MAX_INT and ID_PATTERN.fullmatch(job_id)
         ):
             if version > VERSION:
-                return JobMessage(job_id, dispatch, version=version)
-            match fields.get("size", 0), fields.get("losses", 0), fields.get("group"):
-                case int(size), int(losses), str() | None as group if 0 <= size <= _MAX_INT:
-                    return JobMessage(job_id, dispatch, size, losses, group)
+                return JobMessage(job_id, dispatch, "", version=version)
+            match fields.get("queue"), fields.get("size", 0), fields.get("losses", 0), fields.get("group"):
+                case str(queue), int(size), int(losses), str() | None as group if 0 <= size <= _MAX_INT:
+                    return JobMessage(job_id, dispatch, queue, size, losses, group)
         case dict() if fields.keys() & _SUBMISSION_FIELDS:
             raise Unreadable("The message looks like a submission, but this topic is internal. Use POST /tasks.")
     raise Unreadable("The message is JSON, but not a job message.")

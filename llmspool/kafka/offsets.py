@@ -36,7 +36,7 @@ class GroupObserver:
             return None
 
         def partitions(at: int) -> list[TopicPartition]:
-            return [TopicPartition(topic, number, at) for topic in topics for number in known[topic].partitions]
+            return [TopicPartition(topic, number, at) for topic in set(topics) for number in known[topic].partitions]
 
         starts = _by_partition(self._consumer.offsets_for_times(partitions(OFFSET_BEGINNING), TIMEOUT_SECONDS))
         ends = _by_partition(self._consumer.offsets_for_times(partitions(OFFSET_END), TIMEOUT_SECONDS))

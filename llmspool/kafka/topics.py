@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from llmspool.settings import Settings
+from llmspool.settings import SettingError, Settings
 
 DEFAULT_LANE = "default"
 WEBHOOKS = "webhooks"
 
 
 class Queue(NamedTuple):
-    """A (lane, model) pair, or the webhooks. Each has its own topics, so that pausing one holds no other."""
+    """A (lane, model) pair, or the webhooks. By default each has its own topics, so that pausing one holds no other."""
 
     name: str
     topic: str
@@ -24,25 +24,36 @@ class Topics:
     def __init__(self, settings: Settings) -> None:
         prefix = settings.topic_prefix
         self._jobs = settings.jobs_topic or f"{prefix}.jobs"
-        self._special = {WEBHOOKS: settings.webhooks_topic or f"{prefix}.webhooks"}
-        if settings.default_model:
-            self._special[task_queue_name(DEFAULT_LANE, settings.default_model)] = self._jobs
+        self._shared = settings.shared_topic
         self.dead_letters = settings.dead_letter_topic or f"{self._jobs}.dlq"
         self.worker_group = settings.worker_group or f"{prefix}.workers"
-        self.task_queues = [self.queue(task_queue_name(DEFAULT_LANE, model)) for model in settings.models] or [
-            Queue("", self._jobs, f"{self._jobs}.retry")
+        self.task_queues = [self._model_queue(settings, model) for model in settings.models] or [
+            self._queue("", self._jobs, settings.jobs_topic, settings.jobs_retry_topic)
         ]
-        self.webhook_queue = self.queue(WEBHOOKS)
+        self.webhook_queue = self._queue(
+            WEBHOOKS, f"{prefix}.webhooks", settings.webhooks_topic, settings.webhooks_retry_topic
+        )
+        self.queues = [*self.task_queues, self.webhook_queue]
+        self._by_name = {queue.name: queue for queue in self.queues}
+        self.consumed = list(dict.fromkeys(topic for queue in self.queues for topic in queue[1:]))
+        self.all = [*self.consumed, self.dead_letters]
+        if self.dead_letters in self.consumed:  # Each dead letter would be read as unreadable, and cause another.
+            raise SettingError(
+                f"LLMSPOOL_DEAD_LETTER_TOPIC: workers read {self.dead_letters}; dead letters need a topic of their own"
+            )
 
     def queue(self, name: str) -> Queue:
-        topic = self._special.get(name) or f"{self._jobs}.{name}"
-        return Queue(name, topic, f"{topic}.retry")
+        """Also of a model that this process does not know."""
+        return self._by_name.get(name) or self._queue(name, f"{self._jobs}.{name}", None, None)
 
-    @property
-    def consumed(self) -> list[str]:
-        queues = [*self.task_queues, self.webhook_queue]
-        return [topic for queue in queues for topic in (queue.topic, queue.retry_topic)]
+    def _model_queue(self, settings: Settings, model: str) -> Queue:
+        name, own = task_queue_name(DEFAULT_LANE, model), settings.models[model]
+        if model != settings.default_model:
+            return self._queue(name, f"{self._jobs}.{name}", own.topic, own.retry_topic)
+        return self._queue(
+            name, self._jobs, own.topic or settings.jobs_topic, own.retry_topic or settings.jobs_retry_topic
+        )
 
-    @property
-    def all(self) -> list[str]:
-        return [*self.consumed, self.dead_letters]
+    def _queue(self, name: str, usual_topic: str, topic: str | None, retry_topic: str | None) -> Queue:
+        topic = topic or self._shared or usual_topic
+        return Queue(name, topic, retry_topic or self._shared or f"{topic}.retry")

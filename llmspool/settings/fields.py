@@ -35,9 +35,12 @@ class Settings(BaseModel):
     kafka_bootstrap_servers: str | None = None
     kafka: dict[str, str | int | bool] = Field({}, repr=False)
     topic_prefix: TopicName = "llm"
+    shared_topic: TopicName | None = None
     jobs_topic: TopicName | None = None
+    jobs_retry_topic: TopicName | None = None
     dead_letter_topic: TopicName | None = None
     webhooks_topic: TopicName | None = None
+    webhooks_retry_topic: TopicName | None = None
     worker_group: TopicName | None = None
     topic_partitions: int = Field(12, ge=1)
     topic_replication: int | None = Field(None, ge=1)

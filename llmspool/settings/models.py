@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from llmspool.settings.values import BaseUrl, ProviderKey
+from llmspool.settings.values import BaseUrl, ProviderKey, TopicName
 
 
 class ModelSettings(BaseModel):
@@ -16,3 +16,5 @@ class ModelSettings(BaseModel):
     api_key_env: str | None = None
     max_tokens: int | None = Field(None, ge=1)
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    topic: TopicName | None = None
+    retry_topic: TopicName | None = None

@@ -102,10 +102,8 @@ def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str]) -> list[st
 
 
 async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> datetime:
-    topics = {
-        pair: spool.topics.queue(task_queue_name(*pair)).topic for pair in {(task.lane, task.model) for task in tasks}
-    }
-    messages = [first_dispatch(topics[task.lane, task.model], task.id, len(task.body)) for task in tasks]
+    queues = {pair: spool.topics.queue(task_queue_name(*pair)) for pair in {(task.lane, task.model) for task in tasks}}
+    messages = [first_dispatch(queues[task.lane, task.model], task.id, len(task.body)) for task in tasks]
     rows = await tx.fetch(
         _INSERT,
         {
