@@ -8,6 +8,7 @@ from cli.stack.postgres import Postgres
 from cli.stack.throwaway import KINDS
 from llmspool.spool import Spool
 from tests.harness import Deployment
+from tests.verbs import prepare
 
 # Short waits, and few partitions to create.
 QUICK = {"retry_base_seconds": 0.05, "topic_partitions": 2}
@@ -88,4 +89,5 @@ async def spool(deploy):
     spool = Spool(deployment.settings)
     spool.deployment, spool.sql = deployment, deployment.sql
     async with contextlib.aclosing(spool.db):
+        await prepare(spool)
         yield spool

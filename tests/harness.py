@@ -125,6 +125,12 @@ class Deployment(Throwaway):
             producer.produce(topic, value, partition=partition)
         assert producer.flush(30) == 0
 
+    def delete_messages(self, topic):
+        """As Kafka's retention would."""
+        ends = [TopicPartition(*partition, each.end) for partition, each in self.progress(topic).items()]
+        for deleted in self.kafka_admin.delete_records(ends).values():
+            deleted.result()
+
     def progress(self, *topics):
         def read():
             with contextlib.suppress(KafkaException):  # A new topic or group is not ready at once.

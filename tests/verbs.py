@@ -6,6 +6,11 @@ from llmspool.jobs.settle import settle
 from llmspool.tasks.admission import admit
 from llmspool.tasks.submission import Submission
 from llmspool.tasks.submit import submit
+from llmspool.tenants.first_keys import apply_first_keys
+
+
+async def prepare(spool):
+    await apply_first_keys(spool.db, spool.settings)
 
 
 def new_task(spool, **fields):
@@ -32,5 +37,5 @@ async def report(spool, claims, outcome):
 
 
 async def lose(spool):
-    spool.sql("UPDATE tasks SET lease_until = now() - interval '1 second' WHERE status = 'running'")
+    await spool.db.fetch("UPDATE llmspool.tasks SET lease_until = '2020-01-01' WHERE status = 'running' RETURNING 1")
     return await leases.expire_leases(spool.db, spool.tasks, spool.settings)

@@ -51,7 +51,7 @@ def fail_the_producer(scene: Scene) -> None:
 
 def _limit_message_size(scene: Scene, limit: str | None) -> None:
     operation = AlterConfigOpType.SET if limit else AlterConfigOpType.DELETE
-    entry = ConfigEntry("max.message.bytes", limit, incremental_operation=operation)  # type: ignore[arg-type]
+    entry = ConfigEntry("max.message.bytes", limit, incremental_operation=operation)
     topic = ConfigResource("topic", scene.arena.jobs_topic, incremental_configs=[entry])
     scene.arena.kafka_admin.incremental_alter_configs([topic])[topic].result()
 

@@ -1,6 +1,6 @@
 """Takes jobs back from workers that stopped renewing their leases."""
 
-import time
+from time import monotonic
 
 from llmspool.jobs.leases import EXPIRY_BATCH, expire_leases
 from llmspool.spool import Spool
@@ -25,7 +25,7 @@ class ExpiredLeases:
         except Exception:
             self._wrote_at = float("-inf")
             raise
-        now = time.monotonic()
+        now = monotonic()
         if now - self._wrote_at > self._lease / 3:
             self._writing_since = now
         self._wrote_at = now
