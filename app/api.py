@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from app.bodies import SCHEMA_REFERENCE, documented_models
 from app.context import Context
 from app.problems import answer_errors_with_problems, problem_for
-from app.routes import dead_letters, submit, tasks
+from app.routes import dead_letters, submit, tasks, tenants, webhooks
 from llmspool.runtime.health import health_routes
 
 
@@ -26,7 +26,16 @@ class Api(FastAPI):
         )
         self._context = self.state.context = context
         answer_errors_with_problems(self)
-        for router in (submit.router, tasks.router, dead_letters.router, health_routes(context.spool.db, {})):
+        for router in (
+            submit.router,
+            tasks.router,
+            webhooks.router,
+            dead_letters.router,
+            dead_letters.admin_router,
+            tenants.own_router,
+            tenants.router,
+            health_routes(context.spool.db, {}),
+        ):
             self.include_router(router)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -25,15 +25,18 @@ _STATUS_OF: dict[type[Exception], int] = {
     refusals.Conflict: 409,
     refusals.TooLarge: 413,
     refusals.Invalid: 422,
+    refusals.Overloaded: 429,
 }
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "5"}, 503: {"retry-after": "1"}}
 _MEANING = {
     400: "The body is not JSON.",
     401: "The key is missing, unknown or revoked.",
-    403: "The key may not do this.",
+    403: "The key may not do this, or the tenant may not use that model or lane.",
     404: "There is no such thing, or it is another tenant's.",
     409: "Its state does not allow this.",
     413: "The body is over the size limit.",
     422: "A field is wrong; `errors` names it.",
+    429: "The tenant is at its cap on unfinished tasks. Try again after `Retry-After` seconds.",
     503: "PostgreSQL cannot be reached. Try again, with an idempotency key if submitting.",
 }
 
@@ -62,14 +65,14 @@ def problem_for(error: Exception) -> Response:
     if isinstance(error, refusals.Refusal):
         status = next(_STATUS_OF[kind] for kind in type(error).__mro__ if kind in _STATUS_OF)
         fields = error.errors if isinstance(error, refusals.Invalid) else ()
-        headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+        headers = _HEADERS.get(status, {})
         return _problem(status, str(error), headers, [field._asdict() for field in fields])
     if isinstance(error, HTTPException):
         return _problem(error.status_code, error.detail, dict(error.headers or {}))
     if isinstance(error, ClientDisconnect):
         return _problem(400, "The connection closed before the body was whole.", {})
     if isinstance(error, DATABASE_AWAY):
-        return _problem(503, _MEANING[503], {"retry-after": "1"})
+        return _problem(503, _MEANING[503], _HEADERS[503])
     log.error("a request failed", **log.describe(error))
     return _problem(500, "Something went wrong here; the server's log says where.", {})
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from llmspool.deliveries.history import Delivery
 from llmspool.jobs.attempts import Attempt, Error, KafkaPosition, Usage
+from llmspool.tenants.keys import Key
+from llmspool.tenants.tenant import Tenant
 
 EXAMPLE_TASK: dict[str, Any] = {
     "id": "019b7d2e-5f3a-7b21-8c4d-2e9f6a1b0c57",
@@ -92,6 +94,14 @@ class Deliveries(BaseModel):
     data: list[Delivery]
 
 
-class Affected(BaseModel):
+class Tenants(BaseModel):
+    data: list[Tenant]
+
+
+class Keys(BaseModel):
+    data: list[Key]
+
+
+class Redelivered(BaseModel):
     count: int = Field(examples=[42])
     dry_run: bool

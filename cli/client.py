@@ -8,6 +8,7 @@ import httpx
 
 from cli.stack.running import running_settings
 from llmspool.settings import load_settings
+from llmspool.settings.fields import UNPREFIXED
 
 TIMEOUT = httpx.Timeout(600, connect=5)
 LOOPBACK_WITHOUT_PROXY = {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")}
@@ -18,19 +19,22 @@ class ClientError(Exception):
 
 
 def path_of(*parts: str) -> str:
+    if not all(parts):
+        raise ClientError("An id or name must not be empty.")
     return "".join(f"/{quote(part, safe='').replace('.', '%2E')}" for part in parts)
 
 
 class Client:
     def __init__(self, *, admin: bool = False) -> None:
-        settings = load_settings(database_url=None)  # Another program's DATABASE_URL is no concern here.
+        """With `admin`, an admin key is preferred to a tenant's."""
+        settings = load_settings(**dict.fromkeys(UNPREFIXED), models={}, default_model=None)  # They may be anyone's.
         local = running_settings()
         self._url = settings.url or local.get("LLMSPOOL_URL")
         if self._url is None:
             raise ClientError("No `llmspool up` is running. Start one, or set LLMSPOOL_URL.")
         if self._url != local.get("LLMSPOOL_URL"):
             local = {}  # Its keys go to no other server.
-        wanted = ["admin_key"] if admin else ["api_key", "admin_key"]
+        wanted = ["admin_key", "api_key"] if admin else ["api_key", "admin_key"]
         keys = [secret.get_secret_value() for name in wanted if (secret := getattr(settings, name))]
         keys += [key for name in wanted if (key := local.get(f"LLMSPOOL_{name.upper()}"))]
         if not keys:
@@ -47,6 +51,12 @@ class Client:
 
     def post(self, path: str, **fields: Any) -> Any:
         return self._send("POST", path, content=json.dumps(_given(fields)))
+
+    def patch(self, path: str, **fields: Any) -> Any:
+        return self._send("PATCH", path, content=json.dumps(fields))
+
+    def delete(self, path: str) -> Any:
+        return self._send("DELETE", path)
 
     def _send(self, method: str, path: str, **request: Any) -> Any:
         try:

@@ -1,5 +1,6 @@
 """Reads JSON that others wrote, within limits, and says where it is wrong."""
 
+import codecs
 import contextlib
 import math
 import re
@@ -19,8 +20,8 @@ MAX_ERRORS_REPORTED = 20
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-# Escaped backslashes and whole pairs are matched only to step over them.
-_LONE_SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+_HIGH, _LOW = "[dD][89abAB][0-9a-fA-F]{2}", "[dD][c-fC-F][0-9a-fA-F]{2}"
+_LONE_SURROGATE = re.compile(rf"\\u(?:{_HIGH}(?!\\u{_LOW})|(?<!\\u{_HIGH}\\u){_LOW})")
 _BARE_WORD = string.ascii_letters + string.digits + "+-."
 _POSITION = re.compile(r"at line (\d+) column (\d+)")
 
@@ -55,8 +56,9 @@ def parse_leniently(raw: bytes) -> Any:
 
 def well_formed(raw: bytes) -> bytes:
     """Drops a byte order mark, and replaces lone surrogates, which no UTF-8 text can hold."""
-    raw = raw.removeprefix(b"\xef\xbb\xbf")
-    return _LONE_SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], raw)
+    # Escaped backslashes are hidden behind a character that Latin-1 lacks, so that they start no escape.
+    text = raw.removeprefix(codecs.BOM_UTF8).decode("latin-1").replace("\\\\", "\u0100")
+    return _LONE_SURROGATE.sub(r"\\ufffd", text).replace("\u0100", "\\\\").encode("latin-1")
 
 
 def check_value_count(raw: bytes) -> None:

@@ -35,6 +35,10 @@ class Forbidden(Refusal):
     pass
 
 
+class Overloaded(Refusal):
+    """Worth sending again later."""
+
+
 class NotFound(Refusal):
     pass
 

@@ -10,6 +10,7 @@ from relay.publish import Publisher
 from relay.sweeps.expired_leases import ExpiredLeases
 from relay.sweeps.held_jobs import release_held_deliveries
 from relay.sweeps.lost_messages import LostMessages
+from relay.sweeps.retention import Retention
 
 POLL_SECONDS = 0.5  # For when no signal comes.
 
@@ -17,6 +18,7 @@ POLL_SECONDS = 0.5  # For when no signal comes.
 async def main(role: Role) -> None:
     spool = role.spool
     publisher, leases, lost = Publisher(spool), ExpiredLeases(spool), LostMessages(spool)
+    retention = Retention(spool)
     publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.02)
     releasing = Loop("release held jobs", partial(release_held_deliveries, spool), interval=1, pace=0.05)
     async with (
@@ -25,6 +27,9 @@ async def main(role: Role) -> None:
             releasing.run(),
             Loop("expire leases", leases.sweep, interval=leases.interval).run(),
             Loop("find lost messages", lost.sweep, interval=lost.interval).run(),
+            Loop("erase old tasks", retention.sweep_tasks, interval=retention.interval).run(),
+            Loop("forget old keys", retention.sweep_idempotency_keys, interval=retention.interval).run(),
+            Loop("fold counts", retention.sweep_counts, interval=retention.interval).run(),
             spool.db.signals.listen({Signal.OUTBOX_FILLED: publishing.wake, Signal.ROOM_FOR_HELD: releasing.wake}),
         ),
         role.serving(health_app(spool.db, {"kafka": publisher.reaches_kafka})),

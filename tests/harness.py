@@ -87,6 +87,13 @@ class Deployment(Throwaway):
     def admin(self):
         return self.client(self.admin_key)
 
+    def new_tenant(self, **limits):
+        """A client with a key of its own."""
+        name = self.admin.expect(201, "POST", "/admin/tenants", json={"name": unique("team"), **limits})["name"]
+        client = self.client(self.admin.expect(201, "POST", "/admin/keys", json={"tenant": name})["key"])
+        client.tenant = name
+        return client
+
     @cached_property
     def kafka_admin(self):
         return new_admin(self.settings)

@@ -7,6 +7,9 @@ from llmspool.tasks.admission import admit
 from llmspool.tasks.submission import Submission
 from llmspool.tasks.submit import submit
 from llmspool.tenants.first_keys import apply_first_keys
+from llmspool.tenants.tenant import Tenant
+
+TENANT = Tenant(name="default", created_at=0, unfinished=0)
 
 
 async def prepare(spool):
@@ -14,7 +17,7 @@ async def prepare(spool):
 
 
 def new_task(spool, **fields):
-    return admit(spool, "default", Submission(**{"prompt": "Hello", **fields}))
+    return admit(spool, TENANT, Submission(**{"prompt": "Hello", **fields}))
 
 
 async def submit_tasks(spool, count=1, **fields):

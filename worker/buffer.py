@@ -14,9 +14,8 @@ MAX_PICK_BYTES = 8 * 1024 * 1024
 # Requests above the first size share the second, as each is in memory a few times over during its call.
 LARGE_BYTES = 64 * 1024
 LARGE_BUDGET_BYTES = 64 * 1024 * 1024
-# Jobs that have been lost this often run one at a time, so the one that kills workers takes no other along.
-SUSPECT_LOSSES = 3
-_SUSPECTS = "suspects"
+# Jobs near their last loss run few at a time, so that one that kills workers takes no other along.
+_SUSPECTS, _LAST_CHANCE = "suspects", "last chance"
 
 
 class Pick(NamedTuple):
@@ -25,7 +24,9 @@ class Pick(NamedTuple):
 
 
 class Buffer:
-    def __init__(self, queues: Sequence[Queue], slots: int, group_cap: int) -> None:
+    def __init__(self, queues: Sequence[Queue], slots: int, group_cap: int, max_losses: int) -> None:
+        self._suspect_caps = {_SUSPECTS: max(slots // 8, 1), _LAST_CHANCE: 1}
+        self._max_losses = max_losses
         self._free = slots
         self._group_cap = group_cap
         self._waiting: dict[str, deque[Received]] = {
@@ -55,12 +56,12 @@ class Buffer:
             if (job := next(candidates, None)) is None:
                 break
             message = job.message
-            group = _group_of(message)
+            group = self._group_of(message)
             if job.progress.revoked:  # Its next owner reads it.
                 self._unblock(group)
-            elif group and self._calls_by_group[group] >= (1 if group == _SUSPECTS else self._group_cap):
+            elif group and self._calls_by_group[group] >= self._suspect_caps.get(group, self._group_cap):
                 waiting = self._awaiting_group[group]
-                has_room = group == _SUSPECTS or len(waiting) + self._group_cap < window_for(self._group_cap)
+                has_room = group in self._suspect_caps or len(waiting) + self._group_cap < window_for(self._group_cap)
                 (waiting if has_room else pick.to_hold).append(job)
             elif message.size > LARGE_BYTES and self._large_bytes >= LARGE_BUDGET_BYTES:
                 self._awaiting_memory.append(job)
@@ -73,7 +74,7 @@ class Buffer:
         return pick
 
     def release(self, job: Received) -> None:
-        group = _group_of(job.message)
+        group = self._group_of(job.message)
         self._count(job.message, group, -1)
         self._unblock(group)
 
@@ -116,6 +117,7 @@ class Buffer:
             if not waiting:
                 del self._awaiting_group[group]
 
-
-def _group_of(message: JobMessage) -> str | None:
-    return _SUSPECTS if message.losses >= SUSPECT_LOSSES else message.group
+    def _group_of(self, message: JobMessage) -> str | None:
+        if not message.losses or message.losses < self._max_losses - 2:
+            return message.group
+        return _SUSPECTS if message.losses == self._max_losses - 2 else _LAST_CHANCE

@@ -5,12 +5,13 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from llmspool.jobs.message import VERSION, Unreadable, decode
 from llmspool.jobs.outcomes import Origin
+from llmspool.jobs.postpone import NewerMessage
 from llmspool.kafka.clients import new_consumer
 from llmspool.kafka.offsets import Partition
 from llmspool.spool import Spool
@@ -25,7 +26,11 @@ BATCH = 1000
 # A topic is paused with this many of its messages waiting for a slot, and resumed at half.
 BUFFER = 10_000
 
-Rejected = tuple[UnreadableMessage, PartitionProgress]
+
+class Rejected(NamedTuple):
+    message: UnreadableMessage | NewerMessage
+    offset: int
+    progress: PartitionProgress
 
 
 class Inbox(Protocol):
@@ -45,6 +50,7 @@ class JobConsumer:
         self._watch = TopicWatch(spool.settings, spool.topics.consumed)
         self._partitions: dict[Partition, PartitionProgress] = {}
         self._paused: set[str] = set()
+        self._recreated: set[str] = set()
         self._complained_at: dict[str, float] = {}
         self._stopping = threading.Event()
         self._handed_over = threading.Event()
@@ -105,12 +111,20 @@ class JobConsumer:
             self._pause_full_topics()
             if time.monotonic() >= next_commit:
                 next_commit = time.monotonic() + COMMIT_SECONDS
-                if recreated := self._watch.recreated():
-                    # A consumer would keep its old positions there, and silently skip the first messages.
-                    log.warning("topics were recreated; reading them from the start", topics=recreated)
-                    self._forget([partition for partition in self._partitions if partition[0] in recreated])
-                    return
+                self._rewind_recreated_topics()
                 self._commit(list(self._partitions), wait=False)
+
+    def _rewind_recreated_topics(self) -> None:
+        """A consumer keeps its old position in such a topic, and would silently skip its first messages."""
+        self._recreated.update(self._watch.recreated())
+        partitions = [partition for partition in self._partitions if partition[0] in self._recreated]
+        self._forget(partitions)
+        for partition in partitions:
+            self._partitions[partition] = PartitionProgress()
+            self._consumer.seek(TopicPartition(*partition, OFFSET_BEGINNING))
+        for topic in {topic for topic, _ in partitions}:
+            log.warning("a topic was recreated, and is read from its start", topic=topic)
+            self._recreated.remove(topic)
 
     def _hand_over(self, messages: list[Message]) -> None:
         jobs: list[Received] = []
@@ -125,14 +139,16 @@ class JobConsumer:
             if (progress := self._partitions.get(origin[:2])) is None:
                 continue  # Revoked since it was fetched.
             progress.add(origin.offset)
+            payload = message.value() or b""
             try:
-                job = decode(message.value())
+                job = decode(payload)
             except Unreadable as reason:
-                kept = UnreadableMessage(origin, message.timestamp()[1], message.value() or b"", str(reason))
-                rejected.append((kept, progress))
+                kept = UnreadableMessage(origin, message.timestamp()[1], payload, str(reason))
+                rejected.append(Rejected(kept, origin.offset, progress))
                 continue
-            if job.version > VERSION:  # Its offset stays open, so an upgraded worker reads it again.
-                self._complain("a message waits for a newer worker", f"version {job.version} in {origin.topic}")
+            if job.version > VERSION:
+                newer = NewerMessage((job.id, job.dispatch), origin.topic, payload)
+                rejected.append(Rejected(newer, origin.offset, progress))
             else:
                 jobs.append(Received(job, origin, progress))
         # Until the loop has taken these, the backlog would not count them.

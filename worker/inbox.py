@@ -1,18 +1,19 @@
-"""Passes what the consumer reads to the scheduler of its kind, or to the dead letters."""
+"""Passes what the consumer reads to the scheduler of its kind, and sets aside what none can take."""
 
 from collections import deque
 from itertools import islice
 
+from llmspool.jobs.postpone import NewerMessage, postpone
 from llmspool.kafka.topics import WEBHOOKS
 from llmspool.runtime.loops import Loop
 from llmspool.spool import Spool
-from llmspool.tasks.unreadable import keep_unreadable
+from llmspool.tasks.unreadable import UnreadableMessage, keep_unreadable
 from llmspool.telemetry import log
 from worker.consumer import Rejected
 from worker.offsets import Received
 from worker.scheduler import Scheduler
 
-REJECTED_BATCH = 50  # Each may be as large as Kafka allows.
+REJECTED_BATCH = 100  # Each may be as large as Kafka allows.
 
 
 class SchedulerInbox:
@@ -22,7 +23,7 @@ class SchedulerInbox:
         self._deliveries = deliveries
         self._rejected: deque[Rejected] = deque()
         self._rejected_bytes = 0
-        self.keeper = Loop("keep unreadable messages", self._keep_rejected, interval=3600)
+        self.keeper = Loop("set messages aside", self._set_aside, interval=3600)
 
     def receive(self, jobs: list[Received], rejected: list[Rejected]) -> None:
         for job in jobs:
@@ -31,22 +32,26 @@ class SchedulerInbox:
             scheduler.starter.wake()
         if rejected:
             self._rejected += rejected
-            self._rejected_bytes += sum(len(message.payload) for message, _ in rejected)
+            self._rejected_bytes += sum(len(each.message.payload) for each in rejected)
             self.keeper.wake()
 
     def backlog(self, topic: str) -> int:
-        """An unreadable message is in memory whole, so each 4 KB of it counts as a further one."""
+        """A rejected message is in memory whole, so each 4 KB of it counts as a further one."""
         jobs = self._tasks.buffer.backlog(topic) + self._deliveries.buffer.backlog(topic)
         return jobs + len(self._rejected) + self._rejected_bytes // 4096
 
-    async def _keep_rejected(self) -> float | None:
+    async def _set_aside(self) -> float | None:
         batch = list(islice(self._rejected, REJECTED_BATCH))
-        if not batch:
-            return None
-        await keep_unreadable(self._spool, [message for message, _ in batch])
-        for message, progress in batch:
-            log.warning("an unreadable message is kept as a dead letter", **message.origin._asdict())
+        if newer := [each.message for each in batch if isinstance(each.message, NewerMessage)]:
+            for kind in self._spool.kinds:
+                await postpone(self._spool.db, kind, newer)
+            log.warning("messages wait for a newer worker", count=len(newer))
+        if unreadable := [each.message for each in batch if isinstance(each.message, UnreadableMessage)]:
+            await keep_unreadable(self._spool, unreadable)
+            for message in unreadable:
+                log.warning("an unreadable message is kept as a dead letter", **message.origin._asdict())
+        for each in batch:
             self._rejected.popleft()
-            self._rejected_bytes -= len(message.payload)
-            progress.open.discard(message.origin.offset)
-        return 0
+            self._rejected_bytes -= len(each.message.payload)
+            each.progress.open.discard(each.offset)
+        return 0 if batch else None

@@ -23,8 +23,10 @@ async def main(role: Role) -> None:
     spool, settings = role.spool, role.spool.settings
     async with aclosing(ModelCaller(settings)) as models, aclosing(WebhookCaller(spool)) as webhooks:
         queues = spool.topics.queues  # Either kind may turn up on any topic, if only from earlier settings.
-        task_buffer = Buffer(queues, settings.concurrency, settings.concurrency)
-        webhook_buffer = Buffer(queues, settings.webhook_concurrency, settings.webhook_host_concurrency)
+        task_buffer = Buffer(queues, settings.concurrency, settings.concurrency, settings.max_losses)
+        webhook_buffer = Buffer(
+            queues, settings.webhook_concurrency, settings.webhook_host_concurrency, settings.max_losses
+        )
         tasks = Scheduler(spool, spool.tasks, models, task_buffer)
         schedulers = [tasks, Scheduler(spool, spool.deliveries, webhooks, webhook_buffer)]
         inbox = SchedulerInbox(spool, *schedulers)

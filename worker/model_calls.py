@@ -35,7 +35,10 @@ class ModelCaller:
     async def call(self, claim: Claim) -> Outcome:
         task = TaskDetails._make(claim.details)
         if (provider := self._providers.get(task.model)) is None:
-            return NotCalled(retry_in=UNKNOWN_MODEL_WAIT_SECONDS)  # For a worker with newer settings.
+            return NotCalled(retry_in=UNKNOWN_MODEL_WAIT_SECONDS, waiting_reason="unknown_model")
+        if not task.allowed:
+            message = f"The tenant may no longer use the model {task.model}. Nothing was sent."
+            return Failure(error_type="model_not_allowed", error_message=message, retry_in=None)
         try:
             reply = await self._http.post(
                 provider.url,

@@ -12,7 +12,7 @@ from typing import Protocol
 from llmspool.jobs.holding import hold
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.leases import Reference, claim
-from llmspool.jobs.outcomes import Claim, HandedBack, NotCalled, Outcome, Report, Success
+from llmspool.jobs.outcomes import Claim, Failure, HandedBack, NotCalled, Outcome, Report, Success
 from llmspool.jobs.settle import settle
 from llmspool.runtime.batcher import Batcher
 from llmspool.runtime.loops import Loop, until_database_answers
@@ -100,7 +100,7 @@ class Scheduler:
         try:
             # If this process was frozen after the claim, the job may have run elsewhere by now.
             too_late = started > send_by or self._draining
-            outcome = NotCalled() if too_late else await call.make(self._caller.call)
+            outcome = NotCalled() if too_late else await call.make(self._call)
             seconds = time.monotonic() - started
             report = Report(call.claim, outcome, job.origin, seconds, self._caller.model_of(call.claim))
             if not isinstance(outcome, NotCalled):
@@ -112,6 +112,15 @@ class Scheduler:
         job.done()
         self.buffer.release(job)
         self.starter.wake()
+
+    async def _call(self, claim: Claim) -> Outcome:
+        try:
+            return await self._caller.call(claim)
+        except Exception as error:  # Likely to happen again, and to be paid for again: so no retry.
+            log.error("a call crashed", **{f"{self._kind.noun}_id": claim.id}, **log.describe(error))
+            message = f"llmspool failed during the call ({type(error).__name__}); the worker's log says where."
+            billed = self._kind.billable
+            return Failure(error_type="internal_error", error_message=message, possibly_billed=billed, retry_in=None)
 
     async def _store(self, reports: list[Report]) -> list[None]:
         await until_database_answers("settle", partial(settle, self._spool.db, self._kind, self._worker, reports))

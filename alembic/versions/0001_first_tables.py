@@ -30,8 +30,7 @@ def upgrade() -> None:
         sa.Column("error_type", sa.Text(), nullable=True),
         sa.Column("error_message", sa.Text(), nullable=True),
         sa.CheckConstraint(
-            "outcome IN ('succeeded', 'failed', 'lost', 'handed_back', 'aborted')",
-            name=op.f("attempts_known_outcome"),
+            "outcome IN ('succeeded', 'failed', 'lost', 'handed_back', 'aborted')", name=op.f("attempts_known_outcome")
         ),
         sa.PrimaryKeyConstraint("job_id", "dispatch"),
         schema="llmspool",
@@ -68,13 +67,11 @@ def upgrade() -> None:
             "(status = 'running') = (lease_until IS NOT NULL)", name=op.f("deliveries_leased_while_running")
         ),
         sa.CheckConstraint(
-            "(status IN ('queued', 'running')) = (finished_at IS NULL)",
-            name=op.f("deliveries_finished_once_ended"),
+            "(status IN ('queued', 'running')) = (finished_at IS NULL)", name=op.f("deliveries_finished_once_ended")
         ),
         sa.CheckConstraint("status = 'queued' OR NOT held", name=op.f("deliveries_held_while_queued")),
         sa.CheckConstraint(
-            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')",
-            name=op.f("deliveries_known_status"),
+            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name=op.f("deliveries_known_status")
         ),
         sa.CheckConstraint("failures + losses <= attempts", name=op.f("deliveries_attempts_add_up")),
         sa.PrimaryKeyConstraint("id"),
@@ -82,6 +79,7 @@ def upgrade() -> None:
     )
     op.create_index("deliveries_by_status", "deliveries", ["status", "tenant", "id"], unique=False, schema="llmspool")
     op.create_index("deliveries_by_task", "deliveries", ["task_id"], unique=False, schema="llmspool")
+    op.create_index("deliveries_by_time", "deliveries", ["tenant", "created_at", "id"], unique=False, schema="llmspool")
     op.create_index(
         "deliveries_held",
         "deliveries",
@@ -117,9 +115,17 @@ def upgrade() -> None:
         sa.Column("key_hash", sa.LargeBinary(), nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
         sa.Column("task_id", sa.Uuid(), nullable=False),
-        sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("key_hash"),
         schema="llmspool",
+    )
+    op.create_index(
+        "idempotency_keys_expiring",
+        "idempotency_keys",
+        ["expires_at"],
+        unique=False,
+        schema="llmspool",
+        postgresql_where=sa.text("expires_at IS NOT NULL"),
     )
     op.create_table(
         "outbox",
@@ -137,6 +143,7 @@ def upgrade() -> None:
         "task_requests",
         sa.Column("task_id", sa.Uuid(), nullable=False),
         sa.Column("metadata", sa.LargeBinary(), nullable=False),
+        sa.Column("key_hash", sa.LargeBinary(), nullable=True),
         sa.Column("origin", postgresql.JSON(astext_type=sa.Text()), nullable=True),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("task_id"),
@@ -184,18 +191,15 @@ def upgrade() -> None:
         sa.CheckConstraint("(status = 'failed') = (error_type IS NOT NULL)", name=op.f("tasks_error_once_failed")),
         sa.CheckConstraint("(status = 'running') = (lease_until IS NOT NULL)", name=op.f("tasks_leased_while_running")),
         sa.CheckConstraint(
-            "(status IN ('queued', 'running')) = (finished_at IS NULL)",
-            name=op.f("tasks_finished_once_ended"),
+            "(status IN ('queued', 'running')) = (finished_at IS NULL)", name=op.f("tasks_finished_once_ended")
         ),
         sa.CheckConstraint("dismissed_at IS NULL OR status = 'failed'", name=op.f("tasks_dismissed_once_failed")),
         sa.CheckConstraint(
-            "model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'",
-            name=op.f("tasks_has_model"),
+            "model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'", name=op.f("tasks_has_model")
         ),
         sa.CheckConstraint("status = 'queued' OR NOT held", name=op.f("tasks_held_while_queued")),
         sa.CheckConstraint(
-            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')",
-            name=op.f("tasks_known_status"),
+            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name=op.f("tasks_known_status")
         ),
         sa.CheckConstraint("failures + losses <= attempts", name=op.f("tasks_attempts_add_up")),
         sa.PrimaryKeyConstraint("id"),
@@ -222,11 +226,23 @@ def upgrade() -> None:
         "tenants",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("max_unfinished", sa.BigInteger(), nullable=True),
+        sa.Column("models", sa.ARRAY(sa.Text()), nullable=True),
+        sa.Column("lanes", sa.ARRAY(sa.Text()), nullable=True),
+        sa.Column("callback_topics", sa.ARRAY(sa.Text()), server_default="{}", nullable=False),
         sa.Column("webhook_secret", sa.Text(), nullable=False),
         sa.Column("previous_secret", sa.Text(), nullable=True),
         sa.Column("previous_secret_expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("configured_secret_hash", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
+        schema="llmspool",
+    )
+    op.create_table(
+        "unfinished_counts",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("backend", sa.Integer(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "backend"),
         schema="llmspool",
     )
     op.create_table(

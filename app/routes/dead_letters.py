@@ -1,25 +1,20 @@
-"""Every tenant's dead letters, for the admin."""
+"""Dead letters: a tenant's own, and under /admin everyone's."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app import schemas
-from app.auth import require_admin
+from app.auth import AnyCaller, require_admin
 from app.bodies import documented_body, page_response, read_model
 from app.context import Shared
 from app.paging import Paging
 from app.problems import documented
 from app.routes.tasks import dismiss_task, requeue_task
 from llmspool.tasks import dead_letters
-from llmspool.tasks.dead_letters import DeadLetterFilter, DeadLetterSelection
+from llmspool.tasks.dead_letters import DeadLetterFilter, DeadLetterSelection, Tally
 
-router = APIRouter(
-    prefix="/admin/dead-letters",
-    tags=["Dead letters"],
-    dependencies=[Depends(require_admin)],
-    responses=documented(401, 403, 422, 503),
-)
+router = APIRouter(prefix="/dead-letters", tags=["Dead letters"], responses=documented(401, 422, 503))
 _SELECTION = documented_body(DeadLetterSelection)
 
 
@@ -28,32 +23,38 @@ class DeadLetterQuery(DeadLetterFilter, Paging):
 
 
 @router.get("", summary="List dead letters", response_model=schemas.TaskPage)
-async def list_dead_letters(query: Annotated[DeadLetterQuery, Query()], context: Shared) -> Response:
+async def list_dead_letters(query: Annotated[DeadLetterQuery, Query()], caller: AnyCaller, context: Shared) -> Response:
     """Failed tasks that were neither requeued nor dismissed, newest first."""
-    return page_response(await dead_letters.list_dead_letters(context.spool, query, query.cursor, query.limit))
+    page = await dead_letters.list_dead_letters(context.spool, caller.tenant, query, query.cursor, query.limit)
+    return page_response(page)
 
 
 @router.post("/requeue", summary="Requeue by filter", responses=documented(400, 413), openapi_extra=_SELECTION)
-async def requeue_dead_letters(request: Request, context: Shared) -> schemas.Affected:
-    """Passes over unreadable messages, and tasks whose model is no longer configured."""
-    selection = await read_model(request, DeadLetterSelection)
-    return schemas.Affected(count=await dead_letters.requeue_many(context.spool, selection), dry_run=selection.dry_run)
+async def requeue_dead_letters(request: Request, caller: AnyCaller, context: Shared) -> Tally:
+    """Passes over unreadable messages, tasks whose model is gone or no longer allowed, and all beyond the cap."""
+    return await dead_letters.requeue_many(context.spool, caller.tenant, await read_model(request, DeadLetterSelection))
 
 
 @router.post("/dismiss", summary="Dismiss by filter", responses=documented(400, 413), openapi_extra=_SELECTION)
-async def dismiss_dead_letters(request: Request, context: Shared) -> schemas.Affected:
+async def dismiss_dead_letters(request: Request, caller: AnyCaller, context: Shared) -> Tally:
     """They stay failed, and can still be requeued one by one."""
-    selection = await read_model(request, DeadLetterSelection)
-    return schemas.Affected(count=await dead_letters.dismiss_many(context.spool, selection), dry_run=selection.dry_run)
+    return await dead_letters.dismiss_many(context.spool, caller.tenant, await read_model(request, DeadLetterSelection))
 
 
-for verb, endpoint in (("requeue", requeue_task), ("dismiss", dismiss_task)):
-    router.add_api_route(
-        f"/{{id}}/{verb}",
+admin_router = APIRouter(
+    prefix="/admin",
+    dependencies=[Depends(require_admin)],
+    responses=documented(401, 403, 422, 503),
+    generate_unique_id_function=lambda route: f"admin_{route.name}",
+)
+admin_router.include_router(router)
+for verb, endpoint, statuses in (("requeue", requeue_task, (404, 409, 429)), ("dismiss", dismiss_task, (404, 409))):
+    admin_router.add_api_route(
+        f"/dead-letters/{{id}}/{verb}",
         endpoint,
         methods=["POST"],
-        name=f"{verb}_dead_letter",
+        tags=["Dead letters"],
         summary=f"{verb.capitalize()} one",
         response_model=schemas.Task,
-        responses=documented(404, 409),
+        responses=documented(*statuses),
     )

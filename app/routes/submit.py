@@ -15,13 +15,13 @@ from llmspool.json_input import parse_model
 from llmspool.refusals import FieldError, Invalid
 from llmspool.tasks.admission import admit
 from llmspool.tasks.submission import BulkSubmission, Submission
-from llmspool.tenants.names import DEFAULT_TENANT
+from llmspool.tenants.tenant import Tenant
 
 MAX_WAIT_SECONDS = 300
 _PREFER_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?0*(\d{1,9})', re.IGNORECASE)
 
 router = APIRouter(
-    tags=["Tasks"], dependencies=[Depends(any_caller)], responses=documented(400, 401, 409, 413, 422, 503)
+    tags=["Tasks"], dependencies=[Depends(any_caller)], responses=documented(400, 401, 403, 409, 413, 422, 429, 503)
 )
 
 
@@ -87,19 +87,22 @@ async def submit_tasks(request: Request, context: Shared) -> Response:
     headers = dict(request.scope["headers"])
     tenant, raw = await _read(request, headers, context)
     submissions = parse_model(BulkSubmission, raw).tasks
-    if (header := headers.get(b"idempotency-key")) is not None:
-        key = _key_from_header(header, None)
-        for index, submission in enumerate(submissions):
-            submission.idempotency_key = submission.idempotency_key or f"{key}/{index}"
-    group = [admit(context.spool, tenant, each, f"tasks.{index}.") for index, each in enumerate(submissions)]
+    header = headers.get(b"idempotency-key")
+    key, group = None if header is None else _key_from_header(header, None), []
+    for index, submission in enumerate(submissions):
+        key_context = ""
+        if key and submission.idempotency_key is None:
+            # The key stands for the whole request, so a longer or shorter one must not match.
+            submission.idempotency_key, key_context = f"{key}/{index}", f"one of {len(submissions)}"
+        group.append(admit(context.spool, tenant, submission, f"tasks.{index}.", key_context))
     tasks = await context.submissions.add(group, len(raw))
     return json_response({"tasks": [task.public() for task in tasks]}, 202)
 
 
-async def _read(request: Request, headers: dict[bytes, bytes], context: Context) -> tuple[str, bytes]:
+async def _read(request: Request, headers: dict[bytes, bytes], context: Context) -> tuple[Tenant, bytes]:
     caller = authenticate(context, headers.get(b"authorization", b"").decode("latin-1"))
     length = headers.get(b"content-length", b"").decode()
-    return caller.tenant or DEFAULT_TENANT, await read_body(request, context.spool.settings.max_request_bytes, length)
+    return caller.submits_as, await read_body(request, context.spool.settings.max_request_bytes, length)
 
 
 def _key_from_header(header: bytes, in_body: str | None) -> str:

@@ -1,7 +1,6 @@
 """Reading tasks, and acting on one."""
 
 from typing import Annotated, Any
-from uuid import UUID
 
 from fastapi import APIRouter, Path, Query, Response
 
@@ -12,12 +11,11 @@ from app.context import Shared
 from app.paging import Paging
 from app.problems import documented
 from app.routes.submit import MAX_WAIT_SECONDS
-from llmspool.deliveries.history import read_deliveries
-from llmspool.deliveries.redeliver import redeliver
 from llmspool.jobs.attempts import read_attempts
 from llmspool.refusals import NotFound
 from llmspool.tasks import dead_letters, reading
 from llmspool.tasks.cancel import cancel
+from llmspool.tasks.erase import erase
 
 router = APIRouter(tags=["Tasks"], responses=documented(401, 422, 503))
 
@@ -86,7 +84,7 @@ async def cancel_task(id: TaskId, caller: AnyCaller, context: Shared) -> Respons
     "/tasks/{id}/requeue",
     summary="Run a failed task again",
     response_model=schemas.Task,
-    responses=documented(404, 409),
+    responses=documented(403, 404, 409, 429),
 )
 async def requeue_task(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
     """It keeps its id and history, and starts a new run with all its attempts."""
@@ -104,24 +102,10 @@ async def dismiss_task(id: TaskId, caller: AnyCaller, context: Shared) -> Respon
     return json_response((await dead_letters.dismiss(context.spool, caller.tenant, id)).public())
 
 
-@router.get("/tasks/{id}/webhooks", summary="List a task's webhooks", responses=documented(404))
-async def list_webhooks(id: TaskId, caller: AnyCaller, context: Shared) -> schemas.Deliveries:
-    """One delivery for each run that has ended, with its attempts."""
-    task = await reading.read_task(context.spool.db, caller.tenant, id)
-    return schemas.Deliveries(data=await read_deliveries(context.spool, task.id))
-
-
-@router.post(
-    "/tasks/{id}/webhooks/{delivery_id}/redeliver",
-    summary="Send a webhook again",
-    status_code=202,
-    responses=documented(404, 409),
-)
-async def redeliver_webhook(id: TaskId, delivery_id: UUID, caller: AnyCaller, context: Shared) -> schemas.Deliveries:
-    """Sends the same event with the same `webhook-id`, now. No model is called."""
-    task = await reading.read_task(context.spool.db, caller.tenant, id)
-    await redeliver(context.spool, task.id, str(delivery_id))
-    return schemas.Deliveries(data=await read_deliveries(context.spool, task.id))
+@router.delete("/tasks/{id}", summary="Erase a task", status_code=204, responses=documented(404))
+async def erase_task(id: TaskId, caller: AnyCaller, context: Shared) -> None:
+    """Removes its request, answer, attempts and webhooks now. If it is unfinished, it stops."""
+    await erase(context.spool, caller.tenant, id)
 
 
 def _stored(content: bytes | None) -> Response:

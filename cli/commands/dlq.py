@@ -6,18 +6,22 @@ import typer
 
 from cli.output import AsJson, print_json, print_table
 
-PATH = "/admin/dead-letters"
+PATH = "/dead-letters"
 PAST_TENSE = {"requeue": "Requeued", "dismiss": "Dismissed"}
 
 Moment = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2027-01-02T09:30:00Z.")]
 
-app = typer.Typer(help="List, requeue and dismiss dead letters. Needs the admin key.")
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")]
+
+app = typer.Typer(help="List, requeue and dismiss dead letters. With an admin key, every tenant's.")
 
 
 @app.callback(invoke_without_command=True)
 def list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
     if context.invoked_subcommand is None:
         list_dead_letters(as_json=as_json)
+    elif as_json:
+        raise typer.BadParameter(f"put it after `{context.invoked_subcommand}`", param_hint="--json")
 
 
 @app.command("list")
@@ -71,7 +75,7 @@ def act_on_dead_letters(
     failed_after: Moment = None,
     failed_before: Moment = None,
     limit: Annotated[int | None, typer.Option(help="At most this many, oldest first.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and change nothing.")] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     from cli.client import Client, ClientError
@@ -93,5 +97,7 @@ def act_on_dead_letters(
         print_json(answer)
     else:
         print(f"{f'Would {verb}' if dry_run else PAST_TENSE[verb]} {count} dead letter{'s' * (count != 1)}.")
+        if answer["passed_over"]:
+            print(f"{answer['passed_over']} more may not run: unreadable, model gone or not allowed, or over the cap.")
     if ids and limit is None and count < len(set(ids)):
         raise ClientError(f"Not every id given is a dead letter to {verb}.")

@@ -35,7 +35,8 @@ class Throwaway:
         self.data_dir.mkdir()
         self._postgres = postgres
         self.database_url = f"{postgres.url.rpartition('/')[0]}/{self.name}"
-        self.api_key, self.admin_key = secrets.token_hex(16), secrets.token_hex(16)
+        self.api_key = settings.get("api_key") or secrets.token_hex(16)
+        self.admin_key = settings.get("admin_key") or secrets.token_hex(16)
         self.webhook_secret = new_webhook_secret()
         self._given = {
             "database_url": self.database_url,
@@ -93,7 +94,7 @@ class Throwaway:
     def sql(self, statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
         with psycopg.connect(self.database_url, autocommit=True, options="-c search_path=llmspool") as connection:
             cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
 
     def close(self) -> None:
         for role in self.roles:

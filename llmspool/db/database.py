@@ -11,6 +11,8 @@ from llmspool.db.connections import Connection, Pool
 from llmspool.db.signals import Signal, Signals
 from llmspool.settings import Settings
 
+FIRST_ID = "00000000-0000-0000-0000-000000000000"  # Where a walk over ids begins.
+
 Row = tuple[Any, ...]
 Parameters = Mapping[str, Any] | None
 

@@ -12,6 +12,7 @@ deliveries = Table(
     Column("url", Text, nullable=False),
     Column("receiver", Text, nullable=False),  # A digest of host and port: the group that shares a cap.
     Index("deliveries_by_status", "status", "tenant", "id"),
+    Index("deliveries_by_time", "tenant", "created_at", "id"),
     Index("deliveries_by_task", "task_id"),
     Index("deliveries_held", "receiver", "id", postgresql_where=text("held")),
     Index("deliveries_live", "receiver", "due_at", postgresql_where=text("finished_at IS NULL AND NOT held")),

@@ -16,7 +16,7 @@ Moment = Annotated[datetime, AfterValidator(lambda moment: moment.astimezone(UTC
 class Error(BaseModel):
     type: str = Field(
         description="An open set: invalid_request, context_length, content_filtered, invalid_output, timeout, "
-        "provider_error, worker_lost, unreadable_message.",
+        "provider_error, worker_lost, unreadable_message, model_not_allowed, internal_error.",
         examples=["provider_error"],
     )
     message: str = Field(examples=["HTTP 503: The server is overloaded."])

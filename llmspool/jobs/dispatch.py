@@ -48,9 +48,10 @@ async def dispatch(
     messages = []
     for delay, *fields in rows:
         message = JobMessage(*fields)
-        queue = kind.topics.queue(message.queue)
-        topic = queue.retry_topic if ahead_of_backlog else queue.topic
-        messages.append(Outgoing(topic, message.id, message.encode(), delay=delay))
+        # A model unknown here has no known topic. A relay that knows it finds the message missing, and sends one.
+        if queue := kind.topics.by_name.get(message.queue):
+            topic = queue.retry_topic if ahead_of_backlog else queue.topic
+            messages.append(Outgoing(topic, message.id, message.encode(), delay=delay))
     await enqueue(tx, messages)
 
 

@@ -17,8 +17,8 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
                 finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL
             FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error_type text, error_message text)
             WHERE job.id = given.id
-            RETURNING job.id, {kind.has_follow_up} AS has_follow_up
-        )
+            RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up
+        ), along AS ({kind.along_with_end})
         SELECT id FROM ended WHERE has_follow_up
         """,
         {

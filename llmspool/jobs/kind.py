@@ -29,6 +29,8 @@ class JobKind(ABC):
     claim_columns: str
     # Whether `after_end` has more to write for a row than its outcome.
     has_follow_up = "false"
+    # A statement over the rows `ended`, to run with the one that ends them.
+    along_with_end = "SELECT"
 
     def __init__(self, topics: Topics) -> None:
         self.topics = topics

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from llmspool.db.database import Database, array
+from llmspool.db.database import FIRST_ID, Database, array
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.kind import JobKind
 from llmspool.kafka.topics import Queue
@@ -14,7 +14,7 @@ async def redispatch_unclaimed(db: Database, kind: JobKind, queue: Queue, publis
     """The caller knows that the workers have read past every message published before that time."""
     unclaimed = f"NOT held AND due_at < %(before)s AND {kind.queue_name} = %(queue)s"
     where = {"before": published_before, "queue": queue.name}
-    tenant, after, count = "", "00000000-0000-0000-0000-000000000000", 0
+    tenant, after, count = "", FIRST_ID, 0
     while page := await db.fetch(
         f"""
         SELECT tenant, id FROM {kind.table} AS job

@@ -34,9 +34,9 @@ class JobMessage(NamedTuple):
         return orjson.dumps(fields)
 
 
-def decode(payload: bytes | None) -> JobMessage:
+def decode(payload: bytes) -> JobMessage:
     """Every version has `v`, `id` and `dispatch`; of a newer one, nothing else is read."""
-    if payload is None or len(payload) > _MAX_BYTES:
+    if not payload or len(payload) > _MAX_BYTES:
         raise Unreadable("The message is empty, or too large to be a job message. Submit with POST /tasks.")
     try:
         fields = orjson.loads(payload)

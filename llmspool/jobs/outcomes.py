@@ -67,6 +67,7 @@ class NotCalled(Outcome):
 
     name = "not_called"
     retry_in: float = 0
+    waiting_reason: str | None = None
 
 
 class Report(NamedTuple):

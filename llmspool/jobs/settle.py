@@ -43,7 +43,7 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
             elif isinstance(outcome, HandedBack):
                 again[claim.id] = Dispatch(claim.id)
             elif isinstance(outcome, NotCalled):
-                again[claim.id] = Dispatch(claim.id, outcome.retry_in, attempts=-1)
+                again[claim.id] = Dispatch(claim.id, outcome.retry_in, outcome.waiting_reason, attempts=-1)
 
         if overtaken:
             await close_running_attempts(tx, kind, overtaken, "aborted")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from llmspool.settings import SettingError, Settings
 
 DEFAULT_LANE = "default"
+LANES = (DEFAULT_LANE,)
 WEBHOOKS = "webhooks"
 
 
@@ -34,17 +35,13 @@ class Topics:
             WEBHOOKS, f"{prefix}.webhooks", settings.webhooks_topic, settings.webhooks_retry_topic
         )
         self.queues = [*self.task_queues, self.webhook_queue]
-        self._by_name = {queue.name: queue for queue in self.queues}
+        self.by_name = {queue.name: queue for queue in self.queues}
         self.consumed = list(dict.fromkeys(topic for queue in self.queues for topic in queue[1:]))
         self.all = [*self.consumed, self.dead_letters]
         if self.dead_letters in self.consumed:  # Each dead letter would be read as unreadable, and cause another.
             raise SettingError(
                 f"LLMSPOOL_DEAD_LETTER_TOPIC: workers read {self.dead_letters}; dead letters need a topic of their own"
             )
-
-    def queue(self, name: str) -> Queue:
-        """Also of a model that this process does not know."""
-        return self._by_name.get(name) or self._queue(name, f"{self._jobs}.{name}", None, None)
 
     def _model_queue(self, settings: Settings, model: str) -> Queue:
         name, own = task_queue_name(DEFAULT_LANE, model), settings.models[model]

@@ -67,6 +67,10 @@ class Settings(BaseModel):
     max_request_bytes: int = Field(16 * MEGABYTE, ge=1024, le=256 * MEGABYTE)
     max_response_bytes: int = Field(16 * MEGABYTE, ge=1024, le=256 * MEGABYTE)
 
+    max_unfinished: int = Field(1_000_000, ge=0)
+    retention_days: float = Field(30, gt=0, le=36_500)
+    idempotency_days: float = Field(7, ge=0, le=36_500)
+
     webhook_secret: WebhookSecret | None = None
     webhook_allow: HostsAndNetworks = []
     webhook_timeout_seconds: Seconds = 15

@@ -1,29 +1,30 @@
 """A dead letter is a failed task that has been neither requeued nor dismissed."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from llmspool.db.database import Transaction, array
+from llmspool.db.database import FIRST_ID, Transaction, array
 from llmspool.jobs.dispatch import start_new_run
-from llmspool.refusals import Conflict
+from llmspool.refusals import Conflict, Forbidden, Refusal
 from llmspool.spool import Spool
-from llmspool.tasks.reading import Page, conditions, lock_task, read_page, read_task
+from llmspool.tasks.reading import VISIBLE, Page, conditions, lock_task, read_page, read_task
 from llmspool.tasks.submission import Label
 from llmspool.tasks.view import TaskRow
+from llmspool.tenants.load import count_change, lock_tenants, overloaded, room_of
+from llmspool.tenants.tenant import Tenant
 
 BATCH = 1000
-_DEAD = "job.status = 'failed' AND job.dismissed_at IS NULL"
+_DEAD = f"job.status = 'failed' AND job.dismissed_at IS NULL AND {VISIBLE}"
 _TESTS = {
-    "tenant": "job.tenant = ?",
+    "owner": "job.tenant = ?",
     "model": "job.model = ?",
     "error_type": "job.error_type = ?",
     "failed_after": "job.finished_at >= ?",
     "failed_before": "job.finished_at < ?",
     "ids": "job.id = ANY (?::uuid[])",
-    "models": "job.model = ANY (?)",
     "cursor": "job.id < ?",
 }
 
@@ -37,6 +38,9 @@ class DeadLetterFilter(BaseModel):
     failed_after: AwareDatetime | None = None
     failed_before: AwareDatetime | None = None
 
+    def values_for(self, viewer: str | None) -> dict[str, Any]:
+        return dict(self) | {"owner": self.tenant, "tenant": viewer}
+
 
 class DeadLetterSelection(DeadLetterFilter):
     """The dead letters that match every field given; with none given, all of them."""
@@ -48,8 +52,16 @@ class DeadLetterSelection(DeadLetterFilter):
     dry_run: bool = Field(False, description="Count them, and change nothing.")
 
 
-async def list_dead_letters(spool: Spool, wanted: DeadLetterFilter, cursor: UUID | None, limit: int) -> Page:
-    values = dict(wanted) | {"cursor": cursor}
+class Tally(BaseModel):
+    count: int = Field(0, examples=[42])
+    passed_over: int = Field(0, description="Those that matched, but may not run now.")
+    dry_run: bool
+
+
+async def list_dead_letters(
+    spool: Spool, tenant: str | None, wanted: DeadLetterFilter, cursor: UUID | None, limit: int
+) -> Page:
+    values = wanted.values_for(tenant) | {"cursor": cursor}
     ids = f"SELECT id FROM llmspool.tasks AS job WHERE {_DEAD} AND {conditions(_TESTS, values)}"
     return await read_page(spool.db, ids, values, limit)
 
@@ -58,10 +70,9 @@ async def requeue(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
     """Starts a new run of a failed task, dismissed or not."""
     async with spool.db.transaction() as tx:
         task = await _lock_failed(tx, tenant, task_id)
-        if task.model is None:
-            raise Conflict("An unreadable message holds no request to run. Dismiss it.")
-        if task.model not in spool.settings.models:
-            raise Conflict(f"The task's model, {task.model}, is no longer configured.")
+        owner = (await lock_tenants(tx, [task.tenant]))[task.tenant]
+        if refusal := _why_not_requeue(spool, owner, task.model, task.lane):
+            raise refusal
         await _requeue(spool, tx, [task.id])
         return await read_task(tx, tenant, task.id)
 
@@ -69,17 +80,81 @@ async def requeue(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
 async def dismiss(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
     async with spool.db.transaction() as tx:
         task = await _lock_failed(tx, tenant, task_id)
-        await _dismiss(spool, tx, [task.id])
+        await _dismiss(tx, [task.id])
         return await read_task(tx, tenant, task.id)
 
 
-async def requeue_many(spool: Spool, selection: DeadLetterSelection) -> int:
-    """Passes over those that could not run: unreadable messages, and tasks whose model is gone."""
-    return await _apply(spool, _requeue, selection, {"models": list(spool.settings.models)})
+async def requeue_many(spool: Spool, tenant: str | None, selection: DeadLetterSelection) -> Tally:
+    tally, owners = Tally(dry_run=selection.dry_run), dict[str, Tenant]()
+    async for ids in _pages(spool, tenant, selection, tally):
+        async with spool.db.transaction() as tx:
+            letters = await _lock_dead(tx, tenant, ids)
+            fresh = await lock_tenants(tx, {owner for _, owner, _, _ in letters})
+            owners = fresh | owners if selection.dry_run else fresh  # A dry run remembers the room it took.
+            chosen = []
+            for task_id, owner, model, lane in letters:
+                if _why_not_requeue(spool, owners[owner], model, lane) is None:
+                    owners[owner].unfinished += 1
+                    chosen.append(task_id)
+            if not selection.dry_run:
+                await _requeue(spool, tx, chosen)
+        tally.count += len(chosen)
+        tally.passed_over += len(letters) - len(chosen)
+    return tally
 
 
-async def dismiss_many(spool: Spool, selection: DeadLetterSelection) -> int:
-    return await _apply(spool, _dismiss, selection, {})
+async def dismiss_many(spool: Spool, tenant: str | None, selection: DeadLetterSelection) -> Tally:
+    tally = Tally(dry_run=selection.dry_run)
+    async for ids in _pages(spool, tenant, selection, tally):
+        async with spool.db.transaction() as tx:
+            chosen = [task_id for task_id, *_ in await _lock_dead(tx, tenant, ids)]
+            if not selection.dry_run:
+                await _dismiss(tx, chosen)
+        tally.count += len(chosen)
+    return tally
+
+
+def _why_not_requeue(spool: Spool, owner: Tenant, model: str | None, lane: str) -> Refusal | None:
+    """The owner's limits bind an admin too."""
+    if model is None:
+        return Conflict("An unreadable message holds no request to run. Dismiss it.")
+    if model not in spool.settings.models:
+        return Conflict(f"The task's model, {model}, is no longer configured.")
+    if not (owner.may_use_model(model) and owner.may_use_lane(lane)):
+        return Forbidden(f"The tenant may no longer use the model {model} in the lane {lane}.")
+    room = room_of(owner, spool.settings)
+    return None if room > 0 else overloaded(room)
+
+
+async def _pages(
+    spool: Spool, tenant: str | None, selection: DeadLetterSelection, tally: Tally
+) -> AsyncIterator[list[str]]:
+    """Upwards by id, so that a task that fails again meanwhile is not met twice."""
+    [(began,)] = await spool.db.fetch("SELECT now()")
+    values = selection.values_for(tenant) | {"began": began, "after": FIRST_ID}
+    while size := min(BATCH, selection.limit - tally.count if selection.limit else BATCH):
+        rows = await spool.db.fetch(
+            f"""
+            SELECT id FROM llmspool.tasks AS job
+            WHERE {_DEAD} AND {conditions(_TESTS, values)} AND id > %(after)s AND finished_at <= %(began)s
+            ORDER BY id LIMIT {size}
+            """,
+            values,
+        )
+        if not rows:
+            return
+        yield [task_id for (task_id,) in rows]
+        values["after"] = rows[-1][0]
+
+
+async def _lock_dead(tx: Transaction, tenant: str | None, ids: Sequence[str]) -> list[tuple[Any, ...]]:
+    return await tx.fetch(
+        f"""
+        SELECT id, tenant, model, lane FROM llmspool.tasks AS job
+        WHERE id = ANY (%(ids)s::uuid[]) AND {_DEAD} ORDER BY id FOR UPDATE
+        """,
+        {"ids": array(ids), "tenant": tenant},
+    )
 
 
 async def _lock_failed(tx: Transaction, tenant: str | None, task_id: str) -> TaskRow:
@@ -91,43 +166,17 @@ async def _lock_failed(tx: Transaction, tenant: str | None, task_id: str) -> Tas
 
 async def _requeue(spool: Spool, tx: Transaction, ids: Sequence[str]) -> None:
     await tx.execute(
-        "UPDATE llmspool.tasks SET dismissed_at = NULL WHERE id = ANY (%(ids)s::uuid[]) AND dismissed_at IS NOT NULL",
+        f"""
+        WITH counted AS ({count_change("llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])", 1)})
+        UPDATE llmspool.tasks SET dismissed_at = NULL WHERE id = ANY (%(ids)s::uuid[]) AND dismissed_at IS NOT NULL
+        """,
         {"ids": array(ids)},
     )
     await start_new_run(tx, spool.tasks, ids)
 
 
-async def _dismiss(spool: Spool, tx: Transaction, ids: Sequence[str]) -> None:
+async def _dismiss(tx: Transaction, ids: Sequence[str]) -> None:
     await tx.execute(
         "UPDATE llmspool.tasks SET dismissed_at = now() WHERE id = ANY (%(ids)s::uuid[]) AND dismissed_at IS NULL",
         {"ids": array(ids)},
     )
-
-
-async def _apply(
-    spool: Spool,
-    action: Callable[[Spool, Transaction, Sequence[str]], Awaitable[None]],
-    selection: DeadLetterSelection,
-    further: dict[str, Any],
-) -> int:
-    """Works upwards by id in short transactions, so a task that fails again meanwhile is not met twice."""
-    [(began,)] = await spool.db.fetch("SELECT now()")
-    values = dict(selection) | further | {"began": began, "after": str(UUID(int=0))}
-    count = 0
-    while room := min(BATCH, selection.limit - count if selection.limit else BATCH):
-        async with spool.db.transaction() as tx:
-            rows = await tx.fetch(
-                f"""
-                SELECT id FROM llmspool.tasks AS job
-                WHERE {_DEAD} AND {conditions(_TESTS, values)} AND id > %(after)s AND finished_at <= %(began)s
-                ORDER BY id LIMIT {room} {"" if selection.dry_run else "FOR UPDATE"}
-                """,
-                values,
-            )
-            if not rows:
-                break
-            if not selection.dry_run:
-                await action(spool, tx, [task_id for (task_id,) in rows])
-        count += len(rows)
-        values["after"] = rows[-1][0]
-    return count

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from llmspool.db.database import Transaction, array
+from llmspool.db.database import Database, Transaction, array
 from llmspool.tasks.submission import Submission
 
 
@@ -24,12 +24,15 @@ def hash_key(tenant: str, key: str) -> bytes:
     return hashlib.sha256(f"{tenant} {key}".encode()).digest()
 
 
-def idempotency_of(tenant: str, submission: Submission, field_prefix: str) -> Idempotency | None:
+def idempotency_of(tenant: str, submission: Submission, field_prefix: str, context: str) -> Idempotency | None:
+    """`context` is whatever else must match for the request to count as the same."""
     if submission.idempotency_key is None:
         return None
     # Stored fingerprints outlive releases: fields left out, key order and spacing must never count.
     fields = submission.model_dump(exclude={"idempotency_key"}, exclude_none=True)
-    fingerprint = hashlib.sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()).digest()
+    fingerprint = hashlib.sha256(
+        (context + json.dumps(fields, sort_keys=True, separators=(",", ":"))).encode()
+    ).digest()
     return Idempotency(hash_key(tenant, submission.idempotency_key), fingerprint, f"{field_prefix}idempotency_key")
 
 
@@ -65,3 +68,17 @@ async def take_keys(tx: Transaction, uses: Mapping[bytes, KeyUse]) -> dict[bytes
 
 async def give_back_keys(tx: Transaction, keys: Sequence[bytes]) -> None:
     await tx.execute("DELETE FROM llmspool.idempotency_keys WHERE key_hash = ANY (%(keys)b)", {"keys": list(keys)})
+
+
+async def forget_expired_keys(db: Database, limit: int) -> int:
+    """A key gets its expiry when its task is erased."""
+    async with db.transaction() as tx:
+        return await tx.execute(
+            """
+            DELETE FROM llmspool.idempotency_keys WHERE key_hash = ANY (ARRAY(
+                SELECT key_hash FROM llmspool.idempotency_keys WHERE expires_at < now()
+                LIMIT %(limit)s FOR UPDATE SKIP LOCKED
+            ))
+            """,
+            {"limit": limit},
+        )

@@ -12,6 +12,7 @@ from llmspool.jobs.kind import Ending, JobKind
 from llmspool.kafka.topics import Queue
 from llmspool.outbox.store import Outgoing, enqueue
 from llmspool.tasks.view import SELECT_TASKS, TaskRow, to_json
+from llmspool.tenants.load import count_change
 
 MAX_EVENT_BYTES = 256 * 1024
 
@@ -21,6 +22,7 @@ class TaskDetails(NamedTuple):
     max_attempts: int | None
     timeout_ms: int | None
     body: bytes
+    allowed: bool  # Whether its tenant may still use its model.
 
 
 class Tasks(JobKind):
@@ -31,9 +33,11 @@ class Tasks(JobKind):
     billable = True
     claim_columns = """
         job.model, job.max_attempts, job.timeout_ms,
-        (SELECT body FROM llmspool.task_requests WHERE task_id = job.id)
+        (SELECT body FROM llmspool.task_requests WHERE task_id = job.id),
+        (SELECT job.model = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS NOT FALSE
     """
     has_follow_up = "job.status = 'failed' OR job.webhook_url IS NOT NULL"
+    along_with_end = count_change("ended", -1)
 
     @property
     def queues(self) -> Sequence[Queue]:

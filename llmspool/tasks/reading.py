@@ -56,12 +56,19 @@ async def lock_task(tx: Transaction, tenant: str | None, task_id: str) -> TaskRo
     return await read_task(tx, tenant, task_id)
 
 
-async def read_ended(db: Database, ids: Iterable[str]) -> list[TaskRow]:
+async def read_ended(db: Database, ids: Iterable[str]) -> dict[str, TaskRow | None]:
+    """Those of the tasks that have ended, and None for those that have been erased."""
     rows = await db.fetch(
-        f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[]) AND job.finished_at IS NOT NULL",
+        f"""
+        SELECT awaited, task.* FROM unnest(%(ids)s::uuid[]) AS awaited
+        LEFT JOIN LATERAL (
+            {SELECT_TASKS} WHERE job.id = awaited AND job.finished_at IS NOT NULL LIMIT 1
+        ) AS task ON true
+        WHERE (SELECT finished_at IS NULL FROM llmspool.tasks WHERE id = awaited) IS NOT TRUE
+        """,
         {"ids": array(ids)},
     )
-    return list(map(TaskRow._make, rows))
+    return {row[0]: row[1] and TaskRow._make(row[1:]) for row in rows}
 
 
 async def read_content(

@@ -2,16 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 from pydantic_core import to_json
 
 from llmspool.json_input import JsonObject, check_plain_json
 
 MAX_BULK = 1000
+MAX_MESSAGES = 10_000
 MAX_METADATA_BYTES = 16 * 1024
 # Each would get round a limit or an allow-list, or has a field of its own.
 RESERVED_PARAMS = frozenset(
-    {"model", "models", "messages", "stream", "stream_options", "n", "best_of"}
+    {"model", "models", "messages", "stream", "stream_options", "n", "best_of", "temperature"}
     | {
         "max_tokens",
         "max_completion_tokens",
@@ -23,8 +24,12 @@ RESERVED_PARAMS = frozenset(
 )
 
 
+def _is_blank(text: Any) -> bool:
+    return not text or (isinstance(text, str) and text.isspace())
+
+
 def _not_blank(text: str) -> str:
-    if not text or text.isspace():
+    if _is_blank(text):
         raise ValueError("must not be empty")
     return text
 
@@ -33,6 +38,11 @@ def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
     return text
+
+
+def _whole_as_int(number: Any) -> Any:
+    """JSON has one kind of number, and some clients write 100 as 100.0."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 def _small_enough(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +57,7 @@ def _no_reserved_params(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
+WholeNumber = Annotated[int, BeforeValidator(_whole_as_int)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255), AfterValidator(_without_nul)]
 
 
@@ -70,9 +81,13 @@ class Message(BaseModel):
                 raise ValueError("each part of content must be an object with a type")
         elif not isinstance(self.content, str | None):
             raise ValueError("content must be text or a list of parts")
-        if self.role == "user" and (not self.content or (isinstance(self.content, str) and self.content.isspace())):
+        if self.role == "user" and self.is_empty():
             raise ValueError("content must not be empty")
         return self
+
+    def is_empty(self) -> bool:
+        parts = self.content if isinstance(self.content, list) else [{"type": "text", "text": self.content}]
+        return all(part["type"] == "text" and _is_blank(part.get("text")) for part in parts)
 
 
 class Submission(BaseModel):
@@ -86,17 +101,18 @@ class Submission(BaseModel):
     )
 
     prompt: Annotated[str, AfterValidator(_not_blank)] | None = Field(None, description="One user message.")
-    messages: Annotated[list[Message], Field(min_length=1, fail_fast=True)] | None = None
+    messages: Annotated[list[Message], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)] | None = None
     model: Label | None = Field(
         None, description="A configured model, or the provider's name for one. By default, the default model."
     )
-    max_tokens: int | None = Field(None, ge=1, le=10_000_000, description="Caps the answer.")
+    lane: Label | None = Field(None, description="Only `default` exists.")
+    max_tokens: WholeNumber | None = Field(None, ge=1, le=10_000_000, description="Caps the answer.")
     temperature: float | None = Field(None, ge=0, le=2)
     params: Annotated[JsonObject, AfterValidator(_no_reserved_params)] | None = Field(
         None, description="Further fields for the provider, such as `top_p` or `tools`."
     )
     timeout_seconds: float | None = Field(None, ge=0.001, le=86_400, description="The deadline of each call.")
-    max_attempts: int | None = Field(None, ge=1, le=100)
+    max_attempts: WholeNumber | None = Field(None, ge=1, le=100)
     webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
         None, description="Gets a signed POST when the task ends."
     )
@@ -112,6 +128,8 @@ class Submission(BaseModel):
     def _check_one_input(self) -> Self:
         if (self.prompt is None) == (self.messages is None):
             raise ValueError("give either prompt or messages")
+        if self.messages and all(message.is_empty() for message in self.messages):
+            raise ValueError("messages must not all be empty")
         return self
 
 

@@ -12,37 +12,44 @@ from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask
 from llmspool.tasks.idempotency import KeyUse, give_back_keys, take_keys
 from llmspool.tasks.view import SELECT_TASKS, TaskRow
+from llmspool.tenants.load import count_change, lock_tenants, overloaded, room_of
 
-Group = Sequence[NewTask]  # Stored all or none.
+Group = Sequence[NewTask]  # Of one tenant, and stored all or none.
 
 _INSERT = f"""
     WITH given AS (
         SELECT * FROM ROWS FROM (
             json_to_recordset(%(tasks)s) AS (
                 id uuid, tenant text, model text, lane text, external_id text, webhook_url text,
-                max_attempts int, timeout_ms int
+                max_attempts int, timeout_ms int, key_hash text
             ),
             unnest(%(bodies)b::bytea[]), unnest(%(metadata)b::bytea[])
-        ) AS given (id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, body, metadata)
+        ) AS given (
+            id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, key_hash, body, metadata
+        )
     ), tasks AS (
         INSERT INTO llmspool.tasks (id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, size)
         SELECT id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, length(body) FROM given
     ), requests AS (
-        INSERT INTO llmspool.task_requests (task_id, body, metadata) SELECT id, body, metadata FROM given
-    ), messages AS ({outbox.INSERT})
+        INSERT INTO llmspool.task_requests (task_id, body, metadata, key_hash)
+        SELECT id, body, metadata, decode(key_hash, 'hex') FROM given
+    ), counted AS ({count_change("given", 1)}), messages AS ({outbox.INSERT})
     SELECT now()
 """
 
 
 async def submit(spool: Spool, groups: Sequence[Group]) -> list[list[TaskRow] | Refusal]:
     """Returns, after the commit, each group's tasks or why it was refused."""
-    if not any(task.idempotency for group in groups for task in group):
+    if not any(task.idempotency or task.near_cap for group in groups for task in group):
         async with spool.db.single_statement() as tx:
             now = await _insert(tx, spool, [task for group in groups for task in group])
         return [[_just_created(task, now) for task in group] for group in groups]
 
     async with spool.db.transaction() as tx:
-        verdicts, replayed = await _resolve_keys(tx, groups)
+        near_cap = {task.tenant for group in groups for task in group if task.near_cap}
+        tenants = await lock_tenants(tx, near_cap) if near_cap else {}
+        room = {name: room_of(tenant, spool.settings) for name, tenant in tenants.items()}
+        verdicts, replayed = await _judge_all(tx, groups, room)
         fresh = [
             task
             for group, ids in zip(groups, verdicts, strict=True)
@@ -57,8 +64,8 @@ async def submit(spool: Spool, groups: Sequence[Group]) -> list[list[TaskRow] | 
     return [[rows[task_id] for task_id in ids] if isinstance(ids, list) else ids for ids in verdicts]
 
 
-async def _resolve_keys(
-    tx: Transaction, groups: Sequence[Group]
+async def _judge_all(
+    tx: Transaction, groups: Sequence[Group], room: dict[str, int]
 ) -> tuple[list[list[str] | Refusal], dict[str, TaskRow]]:
     """Gives each group the ids of its tasks, new or earlier, and reads the earlier ones."""
     hoped: dict[bytes, KeyUse] = {}
@@ -75,7 +82,7 @@ async def _resolve_keys(
         replayed = {row[0]: TaskRow._make(row) for row in rows}
     erased = {use.task_id for use in uses.values()} - replayed.keys()
 
-    verdicts = [_judge(group, uses, erased) for group in groups]
+    verdicts = [_judge(group, uses, erased, room) for group in groups]
     # A refused group keeps no key, though a later group may have wanted it too.
     if unearned := [key for key in taken if uses.get(key) != hoped[key]]:
         await give_back_keys(tx, unearned)
@@ -83,8 +90,8 @@ async def _resolve_keys(
     return verdicts, replayed
 
 
-def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str]) -> list[str] | Refusal:
-    """Adds the group's keys to `uses` if it is accepted."""
+def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str], room: dict[str, int]) -> list[str] | Refusal:
+    """If the group is accepted, its keys join `uses` and its new tasks take up `room`."""
     ids, added = [], dict[bytes, KeyUse]()
     for task in group:
         if task.idempotency is None:
@@ -97,12 +104,19 @@ def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str]) -> list[st
         if use.task_id in erased:
             return Conflict(f"{field}: was used for task {use.task_id}, which has been erased")
         ids.append(use.task_id)
+    if (tenant := group[0].tenant) in room:
+        new = sum(task.id == task_id for task, task_id in zip(group, ids, strict=True))
+        if new and new > room[tenant]:
+            return overloaded(room[tenant])
+        room[tenant] -= new
     uses |= added
     return ids
 
 
 async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> datetime:
-    queues = {pair: spool.topics.queue(task_queue_name(*pair)) for pair in {(task.lane, task.model) for task in tasks}}
+    queues = {
+        pair: spool.topics.by_name[task_queue_name(*pair)] for pair in {(task.lane, task.model) for task in tasks}
+    }
     messages = [first_dispatch(queues[task.lane, task.model], task.id, len(task.body)) for task in tasks]
     rows = await tx.fetch(
         _INSERT,
@@ -117,6 +131,7 @@ async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> da
                     "webhook_url": task.webhook_url,
                     "max_attempts": task.max_attempts,
                     "timeout_ms": task.timeout_ms,
+                    "key_hash": task.idempotency and task.idempotency.key_hash.hex(),
                 }
                 for task in tasks
             ),

@@ -30,6 +30,7 @@ task_requests = Table(
     metadata,
     Column("task_id", Uuid, primary_key=True),
     Column("metadata", LargeBinary, nullable=False),
+    Column("key_hash", LargeBinary),
     Column("origin", JSON),  # The Kafka message that the task was made from.
     Column("body", LargeBinary, nullable=False),
 )
@@ -48,5 +49,6 @@ idempotency_keys = Table(
     Column("key_hash", LargeBinary, primary_key=True),  # Of the tenant and its key.
     Column("fingerprint", LargeBinary, nullable=False),
     Column("task_id", Uuid, nullable=False),
-    moment("created_at", default_now=True),
+    moment("expires_at"),  # Set when the task is erased.
+    Index("idempotency_keys_expiring", "expires_at", postgresql_where=text("expires_at IS NOT NULL")),
 )

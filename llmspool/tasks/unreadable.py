@@ -42,18 +42,24 @@ async def keep_unreadable(spool: Spool, messages: Sequence[UnreadableMessage]) -
             """
             WITH given AS (
                 SELECT * FROM ROWS FROM (
-                    json_to_recordset(%(tasks)s) AS (id uuid, reason text, origin json), unnest(%(bodies)b::bytea[])
-                ) AS given (id, reason, origin, body)
+                    json_to_recordset(%(tasks)s) AS (id uuid, reason text, origin json, key text),
+                    unnest(%(bodies)b::bytea[])
+                ) AS given (id, reason, origin, key, body)
             ), requests AS (
-                INSERT INTO llmspool.task_requests (task_id, metadata, origin, body)
-                SELECT id, '{}', origin, body FROM given
+                INSERT INTO llmspool.task_requests (task_id, metadata, origin, body, key_hash)
+                SELECT id, '{}', origin, body, decode(key, 'hex') FROM given
             )
             INSERT INTO llmspool.tasks (id, tenant, lane, size, status, finished_at, error_type, error_message)
             SELECT id, %(tenant)s, %(lane)s, length(body), 'failed', now(), %(error_type)s, reason FROM given
             """,
             {
                 "tasks": records(
-                    {"id": task_id, "reason": message.reason, "origin": message.origin._asdict()}
+                    {
+                        "id": task_id,
+                        "reason": message.reason,
+                        "origin": message.origin._asdict(),
+                        "key": message.key().hex(),
+                    }
                     for task_id, message in new.items()
                 ),
                 "bodies": [message.payload for message in new.values()],

@@ -69,8 +69,10 @@ class Waiters:
         if time.monotonic() - self._polled_at >= POLL_SECONDS * 0.9:
             self._polled_at = time.monotonic()
             ids = set(self._waiters)
-        for task in await read_ended(self._db, ids) if ids else ():
-            for waiter in self._waiters.get(task.id, ()):
+        if not ids:
+            return
+        for task_id, task in (await read_ended(self._db, ids)).items():
+            for waiter in self._waiters.get(task_id, ()):
                 _resolve(waiter, task)
 
 

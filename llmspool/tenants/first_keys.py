@@ -5,21 +5,16 @@ from uuid_utils import uuid7
 from llmspool.db.database import Database, Transaction
 from llmspool.db.signals import Signal
 from llmspool.settings import Settings
+from llmspool.tenants.manage import insert_tenant
 from llmspool.tenants.names import DEFAULT_TENANT, SYSTEM_TENANT
-from llmspool.tenants.secrets import hash_secret, new_webhook_secret
+from llmspool.tenants.secrets import hash_secret
 
 
 async def apply_first_keys(db: Database, settings: Settings) -> None:
     """Each value is applied once, so that a restart undoes no revocation or rotation."""
     async with db.transaction() as tx:
         for name in (DEFAULT_TENANT, SYSTEM_TENANT):
-            await tx.execute(
-                """
-                INSERT INTO llmspool.tenants (name, webhook_secret) VALUES (%(name)s, %(secret)s)
-                ON CONFLICT DO NOTHING
-                """,
-                {"name": name, "secret": new_webhook_secret()},
-            )
+            await insert_tenant(tx, name)
         if settings.webhook_secret:
             secret = settings.webhook_secret.get_secret_value()
             await tx.execute(

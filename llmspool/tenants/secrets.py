@@ -5,6 +5,10 @@ import hashlib
 import secrets
 
 
+def new_api_key() -> str:
+    return f"lsk_{secrets.token_hex(24)}"
+
+
 def new_webhook_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 

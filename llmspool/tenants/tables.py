@@ -1,4 +1,4 @@
-from sqlalchemy import Column, ForeignKey, LargeBinary, Table, Text, Uuid
+from sqlalchemy import ARRAY, BigInteger, Column, ForeignKey, Integer, LargeBinary, Table, Text, Uuid
 
 from llmspool.db.metadata import metadata, moment
 from llmspool.jobs.tables import flag
@@ -8,6 +8,10 @@ tenants = Table(
     metadata,
     Column("name", Text, primary_key=True),
     moment("created_at", default_now=True),
+    Column("max_unfinished", BigInteger),
+    Column("models", ARRAY(Text)),  # Null allows all, as for lanes.
+    Column("lanes", ARRAY(Text)),
+    Column("callback_topics", ARRAY(Text), nullable=False, server_default="{}"),
     Column("webhook_secret", Text, nullable=False),
     Column("previous_secret", Text),
     moment("previous_secret_expires_at"),
@@ -24,4 +28,12 @@ api_keys = Table(
     flag("from_settings"),
     moment("created_at", default_now=True),
     moment("expires_at"),  # Revoking sets it.
+)
+
+unfinished_counts = Table(
+    "unfinished_counts",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("backend", Integer, primary_key=True),
+    Column("count", BigInteger, nullable=False),
 )

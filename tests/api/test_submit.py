@@ -121,6 +121,8 @@ def test_a_bulk_can_be_resent_under_one_key(api):
     first, second = ([task["id"] for task in api.expect(202, "POST", "/tasks/bulk", **request)["tasks"]] for _ in "12")
     assert first == second
     assert len(set(first)) == 2
+    for other in (request["json"]["tasks"][:1], [*request["json"]["tasks"], task_body()]):
+        api.expect(422, "POST", "/tasks/bulk", json={"tasks": other}, headers=request["headers"])
 
 
 @pytest.mark.parametrize(

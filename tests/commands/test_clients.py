@@ -33,7 +33,8 @@ def test_errors_are_one_line(shared):
         (shared.command("get", "../admin/dead-letters"), "Not Found"),
         (shared.command("submit", "Hi", "--model", "nope"), "model: is not configured; choose one of: default"),
         (shared.command("get", "x", url=nowhere), f"Cannot reach {nowhere}"),
-        (shared.command("dlq", "list", admin_key=None), "LLMSPOOL_ADMIN_KEY is not set."),
+        (shared.command("dlq", "list", admin_key=None, api_key=None), "LLMSPOOL_ADMIN_KEY is not set."),
+        (shared.command("get", "", model_base_url=None), "An id or name must not be empty."),
         (shared.command("dlq", "requeue"), "Say what to requeue"),
     ]:
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)

@@ -74,12 +74,15 @@ def test_a_dead_workers_partitions_move_long_before_kafkas_default_session_ends(
     eventually(lambda: spool.count("tasks", "status = 'succeeded'") == 50, 40)
 
 
-def test_jobs_lost_often_run_one_at_a_time_and_the_last_loss_is_a_dead_letter(deploy, scripted):
+def test_jobs_on_their_last_chance_run_one_at_a_time_so_only_one_becomes_a_dead_letter(deploy, scripted):
     spool = deploy("api", "relay", topic_partitions=1, lease_seconds=2)
     key = unique()
     suspects = spool.api.submit_many([task_body({"gate": key}, prompt=f"{key} {n}") for n in range(3)])
     spool.sql("UPDATE tasks SET attempts = 4, losses = 4, dispatch = 2")
-    messages = [json.dumps({"v": 1, "id": task["id"], "dispatch": 2, "losses": 4}) for task in suspects]
+    messages = [
+        json.dumps({"v": 1, "id": task["id"], "dispatch": 2, "queue": "default.default", "losses": 4})
+        for task in suspects
+    ]
     spool.produce(spool.jobs_topic, *messages)
     [worker] = spool.start("worker", kafka=SHORT_SESSION)
     assert spool.api.run()["status"] == "succeeded"

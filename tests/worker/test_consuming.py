@@ -69,25 +69,29 @@ def test_two_workers_share_each_topic(deploy):
             assert sum(each.topic == topic for each in assigned) == 6
 
 
-def test_a_message_of_a_newer_version_waits_and_is_no_dead_letter(deploy):
-    spool = deploy(*KINDS, topic_partitions=1)
-    newer = {"v": 2, "id": "019b7d2e-5f3a-7b21-8c4d-2e9f6a1b0c57", "dispatch": 1, "size": "changed"}
-    spool.produce(spool.jobs_topic, json.dumps(newer))
-    assert spool.api.run()["status"] == "succeeded"
-    spool.running("worker")[0].stop()
-    assert (spool.lag(spool.jobs_topic), spool.count("tasks")) == (2, 1)
+def test_a_message_of_a_newer_version_waits_unchanged_and_holds_no_offset(deploy):
+    spool = deploy("api", topic_partitions=1)
+    task = spool.api.submit()
+    newer = json.dumps({"v": 2, "id": task["id"], "dispatch": 1, "size": "changed"}).encode()
+    spool.sql("DELETE FROM outbox")
+    spool.produce(spool.jobs_topic, newer, newer.replace(b'"dispatch": 1', b'"dispatch": 9'))
+    spool.start("worker")
+    eventually(lambda: spool.lag(spool.jobs_topic) == 0)
+    assert spool.sql("SELECT topic, payload FROM outbox WHERE due_at > now()") == [(spool.jobs_topic, newer)]
+    assert (spool.api.read(task)["waiting"]["reason"], spool.count("tasks")) == ("upgrade", 1)
 
 
-def test_a_task_for_a_model_this_worker_does_not_know_waits(deploy, scripted):
-    spool = deploy("api", "relay")
+def test_a_task_for_a_model_this_worker_does_not_know_waits_and_says_so(deploy, scripted):
+    spool = deploy("api")
+    spool.start("relay", lease_seconds=3)
     models = {"other": {"base_url": scripted.base_url, "name": "other"}}
     [stranger] = spool.start("worker", model_base_url=None, models=models)
     task = spool.api.submit()
-    eventually(lambda: spool.count("tasks", "dispatch > 1"))
+    assert eventually(lambda: spool.api.read(task)["waiting"])["reason"] == "unknown_model"
     stranger.stop()
-    assert (spool.api.read(task)["status"], spool.api.attempts(task)) == ("queued", [])
+    assert (spool.api.attempts(task), spool.count("outbox")) == ([], 0)
+    spool.sql("UPDATE tasks SET due_at = now()")
     spool.start("worker")
-    spool.make_due()
     assert (spool.api.wait(task)["status"], spool.api.read(task)["attempts"]) == ("succeeded", 1)
 
 

@@ -1,0 +1,89 @@
+"""Removes tasks with all that hangs off them: on request, or once they are old."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llmspool.db.database import Transaction, array
+from llmspool.db.signals import Signal
+from llmspool.jobs.end import end
+from llmspool.jobs.kind import Ending
+from llmspool.spool import Spool
+from llmspool.tasks.reading import lock_task
+
+BATCH = 1000
+
+_EXPIRED = """
+    job.finished_at IS NOT NULL AND greatest(job.finished_at, job.dismissed_at) < now() - %(days)s * interval '1 day'
+    AND (job.status <> 'failed' OR job.dismissed_at IS NOT NULL)
+    AND (SELECT bool_and(status = 'succeeded') FROM llmspool.deliveries WHERE task_id = job.id) IS NOT FALSE
+"""
+
+
+class Step(NamedTuple):
+    erased: int
+    resume_after: str | None  # None at the end of a pass.
+
+
+async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
+    """An unfinished task is cancelled first. Its webhooks go too, sent or not."""
+    async with spool.db.transaction() as tx:
+        task = await lock_task(tx, tenant, task_id)
+        if task.finished_at is None:
+            await end(tx, spool.tasks, [Ending(task.id, "cancelled")])
+            tx.signal(Signal.CALLS_UNWANTED, [task.id])
+        await _lock_deliveries(tx, [task.id])
+        await _erase(spool, tx, [task.id])
+
+
+async def erase_expired(spool: Spool, after: str) -> Step:
+    """One step of a pass over the tasks. Ids rise with time, so it needs no index of its own and ends early."""
+    days = {"days": spool.settings.retention_days}
+    async with spool.db.transaction() as tx:
+        page = await tx.fetch(
+            f"""
+            SELECT id, created_at < now() - %(days)s * interval '1 day', {_EXPIRED}
+            FROM llmspool.tasks AS job WHERE id > %(after)s ORDER BY id LIMIT {BATCH}
+            """,
+            days | {"after": after},
+        )
+        ids = [task_id for task_id, _, expired in page if expired]
+        if ids:
+            # A requeue or redelivery may have come in between, so lock, and look again.
+            locking = "SELECT id FROM llmspool.tasks WHERE id = ANY (%(ids)s::uuid[]) FOR UPDATE SKIP LOCKED"
+            ids = [task_id for (task_id,) in await tx.fetch(locking, {"ids": array(ids)})]
+            await _lock_deliveries(tx, ids)
+            still = f"SELECT id FROM llmspool.tasks AS job WHERE id = ANY (%(ids)s::uuid[]) AND {_EXPIRED}"
+            ids = [task_id for (task_id,) in await tx.fetch(still, days | {"ids": array(ids)})]
+            await _erase(spool, tx, ids)
+    more = len(page) == BATCH and any(old for _, old, _ in page)
+    return Step(len(ids), page[-1][0] if more else None)
+
+
+async def _lock_deliveries(tx: Transaction, ids: Sequence[str]) -> None:
+    await tx.execute(
+        "SELECT FROM llmspool.deliveries WHERE task_id = ANY (%(ids)s::uuid[]) ORDER BY id FOR UPDATE",
+        {"ids": array(ids)},
+    )
+
+
+async def _erase(spool: Spool, tx: Transaction, ids: Sequence[str]) -> None:
+    await tx.execute(
+        """
+        WITH deliveries AS (
+            DELETE FROM llmspool.deliveries WHERE task_id = ANY (%(ids)s::uuid[]) RETURNING id
+        ), events AS (
+            DELETE FROM llmspool.delivery_events WHERE delivery_id = ANY (ARRAY(SELECT id FROM deliveries))
+        ), attempts AS (
+            DELETE FROM llmspool.attempts WHERE job_id = ANY (%(ids)s::uuid[] || ARRAY(SELECT id FROM deliveries))
+        ), results AS (
+            DELETE FROM llmspool.task_results WHERE task_id = ANY (%(ids)s::uuid[])
+        ), requests AS (
+            DELETE FROM llmspool.task_requests WHERE task_id = ANY (%(ids)s::uuid[]) RETURNING key_hash
+        ), keys AS (
+            UPDATE llmspool.idempotency_keys SET expires_at = now() + %(days)s * interval '1 day'
+            WHERE key_hash = ANY (ARRAY(SELECT key_hash FROM requests WHERE key_hash IS NOT NULL))
+        )
+        DELETE FROM llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])
+        """,
+        {"ids": array(ids), "days": spool.settings.idempotency_days},
+    )

@@ -1,0 +1,51 @@
+"""A tenant and its limits."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from llmspool.settings.values import Name, TopicName
+
+Names = Annotated[list[Name], Field(max_length=1000)]
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"max_unfinished": 50_000}]})
+
+    max_unfinished: int | None = Field(
+        None, ge=0, le=10**12, description="Queued and running tasks. Null means LLMSPOOL_MAX_UNFINISHED."
+    )
+    models: Names | None = Field(None, description="The models that it may use. Null means all.")
+    lanes: Names | None = Field(None, description="The lanes that it may use. Null means all.")
+    callback_topics: list[TopicName] = Field([], max_length=1000, description="Where its results may be sent.")
+
+    def may_use_model(self, model: str) -> bool:
+        return self.models is None or model in self.models
+
+    def may_use_lane(self, lane: str) -> bool:
+        return self.lanes is None or lane in self.lanes
+
+
+class NewTenant(Limits):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"name": "support", "models": ["default"]}]})
+
+    name: Name
+
+
+class Tenant(NewTenant):
+    model_config = ConfigDict(json_schema_extra=None)
+
+    created_at: datetime
+    unfinished: int = Field(description="Its tasks that are queued or running.", examples=[120])
+
+
+SELECT_TENANTS = """
+    SELECT max_unfinished, models, lanes, callback_topics, name, created_at,
+        (SELECT coalesce(sum(count), 0)::bigint FROM llmspool.unfinished_counts WHERE tenant = name)
+    FROM llmspool.tenants
+"""
+
+
+def tenant_from(row: tuple[Any, ...]) -> Tenant:
+    return Tenant(**dict(zip(Tenant.model_fields, row, strict=True)))
