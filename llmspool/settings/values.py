@@ -62,6 +62,7 @@ def _split_commas(value: Any) -> Any:
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 TopicName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Price = Annotated[float, Field(ge=0, le=10**9)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
 BaseUrl = Annotated[str, AfterValidator(_check_base_url)]
 ProviderKey = Annotated[SecretStr, AfterValidator(check_header_safe)]
