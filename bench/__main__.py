@@ -1,8 +1,10 @@
 import argparse
 import statistics
 
+from bench import large, scenarios
 from bench.rig import running_rig
-from bench.scenarios import SCENARIOS
+
+SCENARIOS = scenarios.SCENARIOS | large.SCENARIOS
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"by default all of: {', '.join(SCENARIOS)}")

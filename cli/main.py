@@ -12,7 +12,7 @@ app = typer.Typer(
 )
 for panel, commands in {
     "Run": (up.up, roles.api, roles.relay, roles.worker),
-    "Set up": (setup.migrate,),
+    "Set up": (setup.migrate, setup.topics),
     "Check": (drill.drill,),
     "Use": (tasks.submit, tasks.get, tasks.cancel, webhooks.redeliver),
 }.items():

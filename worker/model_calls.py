@@ -13,9 +13,10 @@ from llmspool.settings import ModelSettings, SettingError, Settings
 from llmspool.settings.loading import environment
 from llmspool.settings.values import check_header_safe
 from llmspool.tasks.kind import TaskDetails
-from worker.http import HttpClient, NoReply, Reply, retry_after
+from worker.http import HttpClient, NoReply, Reply, retry_after, trust
 from worker.providers.errors import CallError, sort_error
 from worker.providers.openai import OpenAiChat
+from worker.proxies import Proxies
 from worker.retries import model_gaps, next_delay
 
 UNKNOWN_MODEL_WAIT_SECONDS = 10
@@ -27,7 +28,9 @@ class ModelCaller:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._providers = {name: OpenAiChat(model, _key_of(name, model)) for name, model in settings.models.items()}
-        self._http = HttpClient()
+        proxies = Proxies(environment())
+        self._proxy_for = {name: proxies.for_url(provider.url) for name, provider in self._providers.items()}
+        self._http = HttpClient(trust(settings))
 
     def model_of(self, claim: Claim) -> str:
         return TaskDetails._make(claim.details).model
@@ -46,6 +49,7 @@ class ModelCaller:
                 provider.request(task.body),
                 seconds=task.timeout_ms / 1000 if task.timeout_ms else self._settings.timeout_seconds,
                 max_bytes=self._settings.max_response_bytes,
+                proxy=self._proxy_for[task.model],
             )
         except NoReply as silence:
             error = CallError("timeout" if silence.timed_out else "provider_error", str(silence))
@@ -73,6 +77,8 @@ class ModelCaller:
         if not reply.whole:
             limit = self._settings.max_response_bytes
             raise CallError("invalid_output", f"The response is over {limit:,} bytes.", final=True)
+        if response is None and reply.headers.get("content-encoding", "identity") != "identity":
+            raise CallError("provider_error", "The response is compressed, though it was asked not to be.")
         return provider.result(response)
 
     def _failure(self, claim: Claim, provider: OpenAiChat, error: CallError, asked: float, **facts: Any) -> Failure:

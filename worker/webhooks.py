@@ -1,33 +1,25 @@
 """Delivers webhooks, signed as Standard Webhooks describes."""
 
-import socket
 from datetime import UTC, datetime
-from typing import Any
 
+import aiohttp
 import httpx
 from standardwebhooks.webhooks import Webhook
 
 from llmspool.deliveries.guard import REFUSAL
 from llmspool.deliveries.kind import DeliveryDetails
 from llmspool.jobs.outcomes import Claim, Failure, Outcome, Success
+from llmspool.settings.loading import environment
 from llmspool.spool import Spool
-from worker.http import JSON_HEADERS, HttpClient, NoReply, retry_after
+from worker.http import JSON_HEADERS, NoReply, retry_after
+from worker.proxies import Proxies
+from worker.receivers import AddressRefused, Receivers
 from worker.retries import WEBHOOK_GAPS, next_delay
-
-# The answer's body is not used. Reading a short one lets the connection serve again.
-MAX_REPLY_BYTES = 16 * 1024
-
-
-class AddressRefused(OSError):
-    pass
 
 
 class WebhookCaller:
     def __init__(self, spool: Spool) -> None:
-        self._settings = spool.settings
-        self._guard = spool.guard
-        self._guarded = HttpClient(self._guarded_socket)
-        self._trusting = HttpClient()
+        self._receivers = Receivers(spool.settings, spool.guard, Proxies(environment()), aiohttp.DefaultResolver())
 
     def model_of(self, claim: Claim) -> None:
         return None
@@ -42,18 +34,11 @@ class WebhookCaller:
                 Webhook(secret).sign(claim.id, now, delivery.body) for secret in delivery.secrets
             ),
         }
-        client = self._trusting if self._guard.trusts_host(url.raw_host.decode()) else self._guarded
         try:
-            reply = await client.post(
-                url,
-                headers,
-                delivery.body,
-                seconds=self._settings.webhook_timeout_seconds,
-                max_bytes=MAX_REPLY_BYTES,
-            )
+            reply = await self._receivers.post(url, headers, delivery.body)
+        except AddressRefused:
+            return Failure(error_type="address_refused", error_message=f"The host {REFUSAL}.", retry_in=None)
         except NoReply as error:
-            if isinstance(getattr(error.__cause__, "os_error", None), AddressRefused):
-                return Failure(error_type="address_refused", error_message=f"The host {REFUSAL}.", retry_in=None)
             return Failure(
                 error_type="timeout" if error.timed_out else "connection_error",
                 error_message=str(error),
@@ -69,13 +54,5 @@ class WebhookCaller:
             retry_in=None if gone else next_delay(WEBHOOK_GAPS, claim.failures, retry_after(reply.headers)),
         )
 
-    def _guarded_socket(self, address_info: tuple[Any, ...]) -> socket.socket:
-        """Judges the very address about to be connected to, so a name cannot change in between."""
-        family, kind, protocol, _, address = address_info
-        if not self._guard.permits(address[0]):
-            raise AddressRefused(REFUSAL)
-        return socket.socket(family, kind, protocol)
-
     async def aclose(self) -> None:
-        await self._guarded.aclose()
-        await self._trusting.aclose()
+        await self._receivers.aclose()

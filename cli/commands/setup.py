@@ -1,8 +1,10 @@
-"""`llmspool migrate`"""
+"""`llmspool migrate` and `llmspool topics`"""
 
 from typing import Annotated
 
 import typer
+
+from cli.output import print_json, print_table
 
 
 def migrate(topics: Annotated[bool, typer.Option(help="Also create the Kafka topics.")] = True) -> None:
@@ -20,3 +22,38 @@ def migrate(topics: Annotated[bool, typer.Option(help="Also create the Kafka top
     if topics:
         created = create_topics(settings)
         typer.echo(f"Created topics: {', '.join(created)}" if created else "All topics exist.")
+
+
+def topics(
+    check: Annotated[bool, typer.Option("--check", help="Ask Kafka, and exit with 1 if anything is missing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Print the Kafka topics, groups and ACLs that these settings need."""
+    from llmspool.kafka.provisioning import BEST_REPLICATION, topic_config
+    from llmspool.kafka.rights import find_missing, needs
+    from llmspool.kafka.topics import Topics
+    from llmspool.settings import load_settings
+    from llmspool.telemetry import log
+
+    settings = load_settings(database_url=None)
+    settings.require("models")  # They decide the topics.
+    log.configure(settings.log_level)
+    if check:
+        missing = find_missing(settings)
+        if as_json:
+            print_json({"missing": missing})
+        else:
+            typer.echo("\n".join(missing) or "Every topic exists, and every right is granted.")
+        raise typer.Exit(1 if missing else 0)
+
+    wanted = needs(Topics(settings))
+    replication = settings.topic_replication or BEST_REPLICATION
+    partitions, config = settings.topic_partitions, topic_config(settings, replication)
+    if as_json:
+        layout = {"partitions": partitions, "replication": replication, "config": config}
+        print_json({"needs": [need._asdict() for need in wanted], "topic_layout": layout})
+        return
+    rows = [(need.resource, need.name, ", ".join(need.operations), need.purpose) for need in wanted]
+    print_table(("RESOURCE", "NAME", "ALLOW", "FOR"), rows)
+    options = ", ".join(f"{name}={value}" for name, value in config.items())
+    typer.echo(f"\nSuggested for each topic: {partitions} partitions, {replication} replicas, {options}.")

@@ -8,10 +8,12 @@ a webhook's is JSON in the `script` query parameter. A step may have:
     delay     wait this many seconds
     hang_up   close the connection without answering
     trickle   send a blank line every this many seconds, for ever
+    stream    answer with this many bytes of padding, in chunks, as fast as the client reads them
     status, headers, and one of content (the answer's text), json, raw (Latin-1) or size (bytes of padding)
 """
 
 import asyncio
+import itertools
 import sys
 import time
 from collections import defaultdict
@@ -23,6 +25,8 @@ import orjson
 import uvloop
 
 KEY_LENGTH = 80
+PIECE_BYTES = 64 * 1024
+CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
 Step = dict[str, Any]
 
 
@@ -50,6 +54,8 @@ class Exchange(asyncio.Protocol):
         self._parser = httptools.HttpRequestParser(self)
         self._waiting: asyncio.Task[None] | None = None
         self._call: dict[str, Any] = {}
+        self._writable = asyncio.Event()
+        self._writable.set()
         self.on_message_begin()
 
     def connection_made(self, transport: Any) -> None:
@@ -58,6 +64,12 @@ class Exchange(asyncio.Protocol):
     def connection_lost(self, _error: Exception | None) -> None:
         if self._waiting and self._waiting.cancel():
             self._call["abandoned"] = True
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -97,7 +109,7 @@ class Exchange(asyncio.Protocol):
         calls = self._stage.calls[key]
         calls.append(self._call)
         step: Step = script[min(len(calls), len(script)) - 1] if script else {}
-        if step.keys() & {"gate", "delay", "trickle"}:
+        if step.keys() & {"gate", "delay", "trickle", "stream"}:
             self._waiting = asyncio.create_task(self._answer_later(key, step))
         else:
             self._answer(key, step)
@@ -107,11 +119,23 @@ class Exchange(asyncio.Protocol):
             await self._stage.gates[step["gate"]].wait()
         await asyncio.sleep(step.get("delay", 0))
         if "trickle" in step:
-            self._transport.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+            self._transport.write(CHUNKED)
             while True:
                 self._transport.write(b"1\r\n\n\r\n")
                 await asyncio.sleep(step["trickle"])
-        self._answer(key, step)
+        if "stream" in step:
+            await self._stream(step["stream"], step.get("content", ""))
+        else:
+            self._answer(key, step)
+
+    async def _stream(self, size: int, text: str) -> None:
+        before, after = orjson.dumps(completion(f"{text}\0")).split(rb"\u0000")
+        padding = (b"." * min(PIECE_BYTES, size - sent) for sent in range(0, size, PIECE_BYTES))
+        self._transport.write(CHUNKED)
+        for piece in itertools.chain([before], padding, [after, b""]):
+            self._transport.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+            await asyncio.sleep(0)
+            await self._writable.wait()
 
     def _answer(self, key: str, step: Step) -> None:
         if step.get("hang_up"):

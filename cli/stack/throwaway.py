@@ -22,6 +22,7 @@ from llmspool.tenants.secrets import new_webhook_secret
 
 Kind = Literal["api", "relay", "worker"]
 KINDS: tuple[Kind, ...] = ("api", "relay", "worker")
+_ALSO_READ = (*UNPREFIXED, "http_proxy", "https_proxy", "no_proxy")
 
 
 class Throwaway:
@@ -64,7 +65,7 @@ class Throwaway:
 
     def environment(self, **overrides: Any) -> dict[str, str]:
         """To lay over the inherited one. An empty variable counts as unset."""
-        inherited = [name for name in os.environ if name.upper().startswith("LLMSPOOL_") or name.lower() in UNPREFIXED]
+        inherited = [name for name in os.environ if name.upper().startswith("LLMSPOOL_") or name.lower() in _ALSO_READ]
         return dict.fromkeys(inherited, "") | {
             f"LLMSPOOL_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
             for name, value in (self._given | overrides).items()

@@ -20,6 +20,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format, TransactionStatus
 
 from llmspool.settings import SettingError, Settings
+from llmspool.settings.fields import variable_name
 
 APPLICATION_NAME = "llmspool"
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
@@ -27,13 +28,12 @@ _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
 
-def connection_options(settings: Settings) -> dict[str, Any]:
-    settings.require("database_url")
-    assert settings.database_url
+def connection_options(settings: Settings, field: str = "database_url") -> dict[str, Any]:
+    settings.require(field)
     try:
-        given = conninfo_to_dict(settings.database_url.get_secret_value())
+        given = conninfo_to_dict(getattr(settings, field).get_secret_value())
     except psycopg.ProgrammingError:  # Its text quotes the password.
-        raise SettingError("DATABASE_URL: is not a valid PostgreSQL URL") from None
+        raise SettingError(f"{variable_name(field)}: is not a valid PostgreSQL URL") from None
     defaults = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
     return defaults | given | {"application_name": APPLICATION_NAME, "client_encoding": "UTF8"}
 
@@ -60,15 +60,23 @@ class _UtcMoment(Loader):
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self._options = connection_options(settings)
+        self._listen_options = (
+            connection_options(settings, "database_listen_url") if settings.database_listen_url else self._options
+        )
         self._timeout = settings.database_timeout_seconds
         self._room = asyncio.Semaphore(settings.database_connections)
         self._idle: list[Connection] = []
 
-    async def connect(self) -> Connection:
+    async def connect_to_listen(self) -> Connection:
+        return await Connection.connect(autocommit=True, prepare_threshold=None, **self._listen_options)
+
+    async def _connect(self) -> Connection:
         # Nothing is prepared: a plan made while a table was empty would outlive its growth.
         connection = await Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
         connection.adapters.register_loader("uuid", _UuidAsText)
         connection.adapters.register_loader("timestamptz", _UtcMoment)
+        # Behind a pooler, another program's LISTEN can outlive it on the server. psycopg would keep all that comes.
+        connection.add_notify_handler(lambda _notice: None)
         return connection
 
     @contextlib.asynccontextmanager
@@ -104,7 +112,7 @@ class Pool:
             if not poll.poll(0):  # A server speaks unasked only to say goodbye.
                 return connection
             await connection.close()
-        return await self.connect()
+        return await self._connect()
 
     async def aclose(self) -> None:
         while self._idle:

@@ -24,7 +24,7 @@ def connect_patiently(settings: Settings) -> psycopg.Connection[Any]:
     while True:
         server_up = PGconn.ping(make_conninfo(**options).encode()) == Ping.OK
         try:
-            return psycopg.connect(**options)
+            return psycopg.connect(prepare_threshold=None, **options)  # A pooler may not carry prepared statements.
         except psycopg.OperationalError as error:
             if server_up or time.monotonic() > give_up_at:
                 raise SettingError(f"DATABASE_URL: {error}") from None

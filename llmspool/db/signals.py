@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 
-from llmspool.db.connections import Pool
+from llmspool.db.connections import Connection, Pool
 from llmspool.runtime.loops import DATABASE_AWAY, Loop
+from llmspool.telemetry import log
 
 # NOTIFY takes a lock on the whole cluster as it commits, so it is sent apart from the work, and coalesced.
 PACE = 0.01
@@ -56,11 +57,21 @@ class Signals:
         """Calls a signal's handler with the hints it carries, until cancelled."""
 
         async def listen_while_connected() -> None:
-            async with await self._pool.connect() as connection:
+            async with await self._pool.connect_to_listen() as connection:
+                if await _is_pooled(connection):
+                    log.warning("polling only: behind a pooler, set LLMSPOOL_DATABASE_LISTEN_URL to PostgreSQL itself")
+                    return
                 await connection.execute("; ".join(f"LISTEN {signal}" for signal in handlers))
                 async for notice in connection.notifies():
-                    # Behind a pooler, the server connection may be listening for another role too.
-                    if handler := handlers.get(Signal(notice.channel)):
-                        handler(notice.payload.split())
+                    handlers[Signal(notice.channel)](notice.payload.split())
 
-        await Loop("listen", listen_while_connected, interval=1).run()
+        await Loop("listen", listen_while_connected, interval=3600).run()
+
+
+async def _is_pooled(connection: Connection) -> bool:
+    """A pooler makes up the process id that it gives a client.
+
+    LISTEN through one would stay on a server connection that others use, and send the notifications to them.
+    """
+    cursor = await connection.execute("SELECT pg_backend_pid()")
+    return await cursor.fetchone() != (connection.info.backend_pid,)

@@ -32,7 +32,7 @@ class AddressGuard:
         return host.removesuffix(".") in self._hosts
 
     def permits(self, address: str) -> bool:
-        real = _unwrapped(ip_address(address.partition("%")[0]))
+        real = real_address(address)
         return _is_public(real) or any(real in network for network in self._networks)
 
     def _check_url(self, text: str) -> str:
@@ -44,13 +44,13 @@ class AddressGuard:
             raise ValueError("is not a valid URL") from None
         if url.scheme not in ("http", "https") or not host or "%" in host or not 0 < (url.port or 1) < 65536:
             raise ValueError("must be an http:// or https:// URL")
-        addresses = _known_addresses(host)
+        addresses = known_addresses(host)
         if addresses and not self.trusts_host(host) and not any(map(self.permits, addresses)):
             raise ValueError(REFUSAL)
         return str(url.copy_with(fragment=None))
 
 
-def _known_addresses(host: str) -> list[str]:
+def known_addresses(host: str) -> list[str]:
     """What a host stands for with no look-up: forms such as 2130706433 and 0x7f.1 count."""
     if f".{host.removesuffix('.')}".endswith(".localhost"):
         return ["127.0.0.1", "::1"]
@@ -59,7 +59,9 @@ def _known_addresses(host: str) -> list[str]:
     return []
 
 
-def _unwrapped(address: Address) -> Address:
+def real_address(text: str) -> Address:
+    """Of an IPv6 address that stands for an IPv4 one, the latter."""
+    address = ip_address(text.partition("%")[0])
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:

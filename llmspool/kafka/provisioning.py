@@ -8,6 +8,7 @@ from llmspool.kafka.topics import Topics
 from llmspool.settings import SettingError, Settings
 
 TIMEOUT_SECONDS = 30
+BEST_REPLICATION = 3
 
 
 def read_cluster(admin: AdminClient) -> ClusterMetadata:
@@ -18,26 +19,37 @@ def read_cluster(admin: AdminClient) -> ClusterMetadata:
         raise SettingError(f"KAFKA_BOOTSTRAP_SERVERS: no broker answered: {error.args[0].str()}") from None
 
 
+def topic_config(settings: Settings, replication: int) -> dict[str, str]:
+    min_insync = settings.topic_min_insync_replicas or (2 if replication >= BEST_REPLICATION else 1)
+    if min_insync > replication:
+        raise SettingError(f"LLMSPOOL_TOPIC_MIN_INSYNC_REPLICAS: is above the replication of {replication}")
+    return {"min.insync.replicas": str(min_insync)}
+
+
 def create_topics(settings: Settings) -> list[str]:
     """Returns the topics that were missing. Those that exist are left as they are."""
     admin = new_admin(settings)
     cluster = read_cluster(admin)
-    replication = settings.topic_replication or min(3, len(cluster.brokers))
-    min_insync = settings.topic_min_insync_replicas or (2 if replication >= 3 else 1)
-    if min_insync > replication:
-        raise SettingError(f"LLMSPOOL_TOPIC_MIN_INSYNC_REPLICAS: is above the replication of {replication}")
+    replication = settings.topic_replication or min(BEST_REPLICATION, len(cluster.brokers))
+    config = topic_config(settings, replication)
     # Look first: without the right to create, Kafka refuses even for a topic that exists.
-    missing = [
-        NewTopic(topic, settings.topic_partitions, replication, config={"min.insync.replicas": str(min_insync)})
-        for topic in Topics(settings).all
-        if topic not in cluster.topics
-    ]
+    missing = [topic for topic in Topics(settings).all if topic not in cluster.topics]
     if not missing:
         return []
-    for topic, created in admin.create_topics(missing, request_timeout=TIMEOUT_SECONDS).items():
+    wanted = [NewTopic(topic, settings.topic_partitions, replication, config=config) for topic in missing]
+    forbidden = []
+    for topic, created in admin.create_topics(wanted, request_timeout=TIMEOUT_SECONDS).items():
         try:
             created.result()
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            if error.args[0].code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
+                forbidden.append(topic)
+            elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise SettingError(f"Kafka would not create {topic}: {error.args[0].str()}") from None
-    return [topic.topic for topic in missing]
+    if forbidden:
+        raise SettingError(
+            f"This Kafka user can neither see nor create {', '.join(forbidden)}. Ask Kafka's administrators for what "
+            "`llmspool topics` prints, and verify it with `llmspool topics --check`. "
+            "`llmspool migrate --no-topics` leaves Kafka alone."
+        )
+    return missing

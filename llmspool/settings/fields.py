@@ -29,6 +29,7 @@ def variable_name(field: str) -> str:
 
 class Settings(BaseModel):
     database_url: DatabaseUrl | None = None
+    database_listen_url: DatabaseUrl | None = None
     database_connections: int = Field(10, ge=4)
     database_timeout_seconds: Seconds = 10
 
@@ -73,10 +74,12 @@ class Settings(BaseModel):
 
     webhook_secret: WebhookSecret | None = None
     webhook_allow: HostsAndNetworks = []
+    webhook_proxy_resolves: bool = False
     webhook_timeout_seconds: Seconds = 15
     webhook_concurrency: int = Field(2000, ge=1)
     webhook_host_concurrency: int = Field(32, ge=1)
 
+    ca_file: str | None = None
     log_level: Literal["info", "warning", "error"] = "info"
 
     @model_validator(mode="after")

@@ -1,0 +1,44 @@
+"""Bounds the memory that large answers take, however many arrive at once."""
+
+import asyncio
+from collections import Counter
+
+# An answer up to this size never waits.
+SMALL_BYTES = 256 * 1024
+# Each byte is in memory several times over until it is stored.
+BUDGET_BYTES = 16 * 1024 * 1024
+
+
+class AnswerMemory:
+    """Bytes count from when they are read until the asyncio task that read them ends, having stored its outcome.
+
+    With the budget spent, one answer at a time may go beyond it, or half-read ones would wait for each other
+    for ever. The others stay unread, so TCP holds their servers back.
+    """
+
+    def __init__(self) -> None:
+        self._taken: Counter[asyncio.Task[object]] = Counter()
+        self._total = 0
+        self._overdrawing: asyncio.Task[object] | None = None
+        self._freed = asyncio.Event()
+
+    async def take(self, size: int) -> None:
+        reader = asyncio.current_task()
+        assert reader
+        if reader not in self._taken:
+            self._taken[reader] = 0
+            reader.add_done_callback(self._give_back)
+        while self._total + size > BUDGET_BYTES and self._overdrawing is not reader:
+            if self._overdrawing is None:
+                self._overdrawing = reader
+            else:
+                await self._freed.wait()
+        self._taken[reader] += size
+        self._total += size
+
+    def _give_back(self, reader: asyncio.Task[object]) -> None:
+        self._total -= self._taken.pop(reader)
+        if self._overdrawing is reader:
+            self._overdrawing = None
+        self._freed.set()
+        self._freed.clear()
