@@ -49,7 +49,12 @@ def test_a_dead_letter_topic_that_workers_read_is_refused(settings):
 
 def test_one_topic_carries_two_models_their_retries_and_the_webhooks(deploy, scripted):
     models = {"other": {"base_url": scripted.base_url, "name": "other"}}
-    spool = deploy(*KINDS, shared_topic=(topic := unique("granted")), models=models, concurrency=2)
+    spool = deploy(shared_topic=(topic := unique("granted")), models=models, concurrency=2, lease_seconds=6)
+    [earlier] = spool.start("api", shared_topic=None)
+    stranded = spool.client().submit()
+    earlier.stop()
+    spool.sql("DELETE FROM outbox")  # As if published to the topic of the earlier settings.
+    spool.start(*KINDS)
     assert spool.topics.all == [topic, spool.topics.dead_letters]
     key = unique()
     slow = spool.api.submit({"gate": key})
@@ -62,9 +67,10 @@ def test_one_topic_carries_two_models_their_retries_and_the_webhooks(deploy, scr
     eventually(lambda: spool.count("deliveries", "status = 'succeeded'") == 2)
     scripted.open_gate(key)
     assert spool.api.wait(slow)["attempts"] == 1
+    assert spool.api.wait(stranded)["status"] == "succeeded"
     eventually(lambda: spool.lag(topic) == 0)
     queues = [json.loads(message.value())["queue"] for message in spool.messages(topic)]
-    assert sorted(queues) == ["default.default"] * 3 + ["default.other"] * 2 + ["webhooks"] * 4
+    assert sorted(queues) == ["default.default"] * 4 + ["default.other"] * 2 + ["webhooks"] * 4
 
 
 def test_a_delivery_left_on_a_topic_that_webhooks_no_longer_share_is_made(shared, api, scripted):
