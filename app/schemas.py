@@ -48,6 +48,7 @@ class Result(BaseModel):
     cost: float | None
     tool_calls: Any = Field(None, description="Present when the model called tools.")
     refusal: Any = Field(None, description="Present when the model declined.")
+    truncated: bool = Field(False, description="Present when the answer was cut short.")
 
 
 class Waiting(BaseModel):
