@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from app.bodies import SCHEMA_REFERENCE, documented_models
 from app.context import Context
 from app.problems import answer_errors_with_problems, problem_for
-from app.routes import dead_letters, submit, tasks, tenants, webhooks
+from app.routes import dead_letters, models, submit, tasks, tenants, webhooks
 from llmspool.runtime.health import health_routes
 
 
@@ -32,6 +32,8 @@ class Api(FastAPI):
             webhooks.router,
             dead_letters.router,
             dead_letters.admin_router,
+            models.usage_router,
+            models.router,
             tenants.own_router,
             tenants.router,
             health_routes(context.spool.db, {}),

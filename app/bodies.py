@@ -36,16 +36,17 @@ async def read_body(request: Request, limit: int, declared_length: str | None) -
     return b"".join(chunks)
 
 
-async def read_model(request: Request, model: type[Model]) -> Model:
+async def read_model(request: Request, model: type[Model], *, required: bool = True) -> Model:
     """For the bodies that hold no prompt."""
-    return parse_model(model, await read_body(request, SMALL_BODY_BYTES, request.headers.get("content-length")))
+    raw = await read_body(request, SMALL_BODY_BYTES, request.headers.get("content-length"))
+    return parse_model(model, raw or (b"" if required else b"{}"))
 
 
-def documented_body(model: type[BaseModel]) -> dict[str, Any]:
+def documented_body(model: type[BaseModel], *, required: bool = True) -> dict[str, Any]:
     """For a route's `openapi_extra`."""
     documented_models.append(model)
     schema = {"$ref": SCHEMA_REFERENCE.format(model=model.__name__)}
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+    return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
 
 
 def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from llmspool.deliveries.history import Delivery
 from llmspool.jobs.attempts import Attempt, Error, KafkaPosition, Usage
+from llmspool.models.overview import ModelOverview
+from llmspool.models.usage import UsageRow
 from llmspool.tenants.keys import Key
 from llmspool.tenants.tenant import Tenant
 
@@ -52,7 +54,11 @@ class Result(BaseModel):
 
 
 class Waiting(BaseModel):
-    reason: str = Field(description="An open set.", examples=["retry"])
+    reason: str = Field(
+        description="An open set: not_before, retry, capacity, rate_limit, provider_outage, provider_auth, "
+        "provider_quota, spending_cap, paused, unknown_model, upgrade.",
+        examples=["retry"],
+    )
     until: datetime | None
 
 
@@ -97,6 +103,15 @@ class Deliveries(BaseModel):
 
 class Tenants(BaseModel):
     data: list[Tenant]
+
+
+class Models(BaseModel):
+    data: list[ModelOverview]
+
+
+class UsageReport(BaseModel):
+    data: list[UsageRow]
+    currency: str = Field(examples=["USD"])
 
 
 class Keys(BaseModel):

@@ -7,8 +7,9 @@ from llmspool.runtime.health import health_app
 from llmspool.runtime.loops import Loop, in_background
 from llmspool.runtime.role import Role
 from relay.publish import Publisher
+from relay.sweeps.deadlines import sweep_deadlines
 from relay.sweeps.expired_leases import ExpiredLeases
-from relay.sweeps.held_jobs import release_held_deliveries
+from relay.sweeps.held_jobs import release_held_jobs
 from relay.sweeps.lost_messages import LostMessages
 from relay.sweeps.retention import Retention
 
@@ -20,12 +21,13 @@ async def main(role: Role) -> None:
     publisher, leases, lost = Publisher(spool), ExpiredLeases(spool), LostMessages(spool)
     retention = Retention(spool)
     publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.02)
-    releasing = Loop("release held jobs", partial(release_held_deliveries, spool), interval=1, pace=0.05)
+    releasing = Loop("release held jobs", partial(release_held_jobs, spool), interval=1, pace=0.05)
     async with (
         in_background(
             publishing.run(),
             releasing.run(),
             Loop("expire leases", leases.sweep, interval=leases.interval).run(),
+            Loop("end overdue tasks", partial(sweep_deadlines, spool), interval=1).run(),
             Loop("find lost messages", lost.sweep, interval=lost.interval).run(),
             Loop("erase old tasks", retention.sweep_tasks, interval=retention.interval).run(),
             Loop("forget old keys", retention.sweep_idempotency_keys, interval=retention.interval).run(),

@@ -3,6 +3,7 @@
 from llmspool.jobs import leases
 from llmspool.jobs.outcomes import Origin, Report, Success
 from llmspool.jobs.settle import settle
+from llmspool.models.prices import price_parameters
 from llmspool.tasks.admission import admit
 from llmspool.tasks.submission import Submission
 from llmspool.tasks.submit import submit
@@ -27,7 +28,9 @@ async def submit_tasks(spool, count=1, **fields):
 
 async def claim(spool, ids, dispatch=1, token=1):
     jobs = [(task_id, dispatch) for task_id in ids]
-    return await leases.claim(spool.db, spool.tasks, jobs, worker="test", token=token, lease_seconds=60)
+    terms = price_parameters(spool.settings.models["default"]) | {"called_model": "default"}
+    async with spool.db.transaction() as tx:
+        return await leases.claim(tx, spool.tasks, jobs, leases.Claimant("test", "test", token, 60), terms)
 
 
 def answer(text="Hi"):

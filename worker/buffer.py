@@ -1,123 +1,154 @@
-"""Messages waiting for a slot, and the choice of which go next."""
+"""The messages of one model, or the webhooks, that wait for a slot; and the choice of which go next."""
 
+import math
+import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from llmspool.jobs.holding import window_for
-from llmspool.jobs.message import JobMessage
-from llmspool.kafka.topics import Queue
+from llmspool.jobs.holding import WINDOW
+from llmspool.kafka.topics import lane_of
+from llmspool.models.line import Turns
 from worker.offsets import Received
+from worker.slots import Slots
 
 MAX_PICK = 500
 MAX_PICK_BYTES = 8 * 1024 * 1024
-# Requests above the first size share the second, as each is in memory a few times over during its call.
-LARGE_BYTES = 64 * 1024
-LARGE_BUDGET_BYTES = 64 * 1024 * 1024
-# Jobs near their last loss run few at a time, so that one that kills workers takes no other along.
-_SUSPECTS, _LAST_CHANCE = "suspects", "last chance"
 
 
 class Pick(NamedTuple):
     to_call: list[Received]
-    to_hold: list[Received]
+    to_hold: dict[Received, str]  # With the reason.
+
+
+class Block(NamedTuple):
+    reason: str
+    until: float  # On the monotonic clock.
+
+
+class _Lane:
+    def __init__(self) -> None:
+        self.ahead: deque[Received] = deque()  # Retries, so that they do not rejoin the end of a backlog.
+        self.backlog: deque[Received] = deque()
+        self.parked: defaultdict[str, deque[Received]] = defaultdict(deque)  # By what stands in their way.
+        self.running = 0
 
 
 class Buffer:
-    def __init__(self, queues: Sequence[Queue], slots: int, group_cap: int, max_losses: int) -> None:
-        self._suspect_caps = {_SUSPECTS: max(slots // 8, 1), _LAST_CHANCE: 1}
-        self._max_losses = max_losses
-        self._free = slots
-        self._group_cap = group_cap
-        self._waiting: dict[str, deque[Received]] = {
-            topic: deque() for queue in queues for topic in (queue.retry_topic, queue.topic)
-        }
-        # Retries go first, so that they do not rejoin the end of a backlog.
-        pairs = dict.fromkeys((queue.retry_topic, queue.topic) for queue in queues)
-        self._turns = deque((self._waiting[retries], self._waiting[fresh]) for retries, fresh in pairs)
-        self._unblocked: deque[Received] = deque()
-        self._awaiting_memory: deque[Received] = deque()
-        self._awaiting_memory_by_topic: Counter[str] = Counter()
-        self._large_bytes = 0
-        self._awaiting_group: defaultdict[str, deque[Received]] = defaultdict(deque)
-        self._calls_by_group: Counter[str] = Counter()
+    def __init__(self, name: str, slots: Slots, shares: Mapping[str, int], group_cap: int | None = None) -> None:
+        self.name = name
+        self.slots = slots
+        self._shares = shares
+        self._group_cap = group_cap or math.inf
+        self._lanes: defaultdict[str, _Lane] = defaultdict(_Lane)
+        self._turns = Turns()
+        self._calls_by_group: Counter[str | None] = Counter()
+        self._blocks: dict[str, Block] = {}
+        # By topic, without those that wait for their group: their number is bounded, and must pause nobody.
+        self.backlog: Counter[str] = Counter()
 
-    def add(self, job: Received) -> None:
-        self._waiting[job.origin.topic].append(job)
+    def add(self, job: Received, is_retry: bool) -> bool:
+        """Returns whether its lane had nothing to run."""
+        name = lane_of(job.message.queue)
+        lane = self._lanes[name]
+        if was_empty := not (lane.ahead or lane.backlog):
+            self._turns.wake(name)
+        (lane.ahead if is_retry else lane.backlog).append(job)
+        self.backlog[job.origin.topic] += 1
+        return was_empty
 
-    def backlog(self, topic: str) -> int:
-        return len(self._waiting[topic]) + self._awaiting_memory_by_topic[topic]
+    def has_work(self) -> bool:
+        return any(lane.ahead or lane.backlog or lane.parked for lane in self._lanes.values())
 
-    def pick(self) -> Pick:
-        """Each job to call takes a slot, until it is given to `release`."""
-        pick, size = Pick([], []), 0
-        candidates = self._candidates()
-        while self._free and max(map(len, pick)) < MAX_PICK and size < MAX_PICK_BYTES:
-            if (job := next(candidates, None)) is None:
-                break
-            message = job.message
-            group = self._group_of(message)
-            if job.progress.revoked:  # Its next owner reads it.
-                self._unblock(group)
-            elif group and self._calls_by_group[group] >= self._suspect_caps.get(group, self._group_cap):
-                waiting = self._awaiting_group[group]
-                has_room = group in self._suspect_caps or len(waiting) + self._group_cap < window_for(self._group_cap)
-                (waiting if has_room else pick.to_hold).append(job)
-            elif message.size > LARGE_BYTES and self._large_bytes >= LARGE_BUDGET_BYTES:
-                self._awaiting_memory.append(job)
-                self._awaiting_memory_by_topic[job.origin.topic] += 1
-                self._unblock(group)
-            else:
-                self._count(message, group, 1)
+    def block(self, group: str, reason: str, seconds: float) -> None:
+        self._blocks[group] = Block(reason, time.monotonic() + seconds)
+
+    def seconds_until_unblocked(self) -> float | None:
+        return (
+            max(min(each.until for each in self._blocks.values()) - time.monotonic(), 0.001) if self._blocks else None
+        )
+
+    def pick(self, limit: int) -> Pick:
+        """Each job to call takes a slot, until it is given to `release` or `put_back`."""
+        now = time.monotonic()
+        self._blocks = {group: block for group, block in self._blocks.items() if block.until > now}
+        pick, size = Pick([], {}), 0
+        ready = {name: self._ready(lane, pick) for name, lane in self._lanes.items()}
+        while ready and len(pick.to_call) < limit and len(pick.to_hold) < MAX_PICK and size < MAX_PICK_BYTES:
+            name = self._next_lane(ready) if len(ready) > 1 else next(iter(ready))
+            if (job := next(ready[name], False)) is False:
+                del ready[name]
+            elif isinstance(job, Received):
+                self._turns.take(name, self._shares)
+                self._count(job, 1)
                 pick.to_call.append(job)
-                size += message.size
+                size += job.message.size
         return pick
 
     def release(self, job: Received) -> None:
-        group = self._group_of(job.message)
-        self._count(job.message, group, -1)
-        self._unblock(group)
+        self._count(job, -1)
+        group = job.message.group
+        if group in self._blocks and self._blocks[group].reason == "capacity":
+            del self._blocks[group]
 
-    def put_back(self, pick: Pick) -> None:
-        for job in pick.to_call:
-            self.release(job)
-        self._unblocked.extend(pick.to_call + pick.to_hold)
-
-    def _candidates(self) -> Iterator[Received]:
-        """The queues take turns."""
-        idle_turns = 0
-        while True:
-            if self._unblocked:
-                yield self._unblocked.popleft()
-            elif self._awaiting_memory and self._large_bytes < LARGE_BUDGET_BYTES:
-                job = self._awaiting_memory.popleft()
-                self._awaiting_memory_by_topic[job.origin.topic] -= 1
-                yield job
-            elif idle_turns == len(self._turns):
-                return
+    def put_back(self, picked: Sequence[Received], unheld: Sequence[Received] = ()) -> None:
+        """They keep their place, and their lanes get the turns back."""
+        for job in picked:
+            self._count(job, -1)
+            self._turns.give_back(lane_of(job.message.queue), self._shares)
+        for job in reversed([*picked, *unheld]):
+            lane = self._lanes[lane_of(job.message.queue)]
+            if job.message.group in self._blocks:
+                lane.parked[job.message.group].appendleft(job)
             else:
-                retries, fresh = self._turns[0]
-                self._turns.rotate(-1)
-                idle_turns = 0 if retries or fresh else idle_turns + 1
-                if retries or fresh:
-                    yield (retries or fresh).popleft()
+                lane.ahead.appendleft(job)
+                self.backlog[job.origin.topic] += 1
 
-    def _count(self, message: JobMessage, group: str | None, change: int) -> None:
-        self._free -= change
-        if message.size > LARGE_BYTES:
-            self._large_bytes += change * message.size
-        if group:
-            self._calls_by_group[group] += change
-            if not self._calls_by_group[group]:
-                del self._calls_by_group[group]
+    def _next_lane(self, ready: Mapping[str, object]) -> str:
+        """By turns; but a lane whose long calls fill more than its share of the slots yields to the others."""
+        per_share = self.slots.total / sum(self._shares.get(name, 1) for name in ready)
+        within = [name for name in ready if self._lanes[name].running < per_share * self._shares.get(name, 1)]
+        return self._turns.next(within or ready, self._shares)
 
-    def _unblock(self, group: str | None) -> None:
-        if group and (waiting := self._awaiting_group.get(group)):
-            self._unblocked.append(waiting.popleft())
+    def _ready(self, lane: _Lane, pick: Pick) -> Iterator[Received | None]:
+        """None stands for a job that could not go, so that the caller can bound its work."""
+        for obstacle, waiting in list(lane.parked.items()):
+            while waiting and not self._stands(obstacle):
+                job = waiting.popleft()
+                self.backlog[job.origin.topic] -= obstacle != job.message.group
+                yield self._sift(job, lane, pick)
             if not waiting:
-                del self._awaiting_group[group]
+                del lane.parked[obstacle]
+        while lane.ahead or lane.backlog:
+            job = (lane.ahead or lane.backlog).popleft()
+            self.backlog[job.origin.topic] -= 1
+            yield self._sift(job, lane, pick)
 
-    def _group_of(self, message: JobMessage) -> str | None:
-        if not message.losses or message.losses < self._max_losses - 2:
-            return message.group
-        return _SUSPECTS if message.losses == self._max_losses - 2 else _LAST_CHANCE
+    def _sift(self, job: Received, lane: _Lane, pick: Pick) -> Received | None:
+        message = job.message
+        if job.progress.revoked:  # Its next owner reads it.
+            return None
+        if message.group and self._stands(message.group):
+            if message.released or len(lane.parked[message.group]) < WINDOW:
+                lane.parked[message.group].append(job)
+            else:
+                pick.to_hold[job] = self._blocks[message.group].reason if message.group in self._blocks else "capacity"
+        elif need := self.slots.lacking(message):
+            lane.parked[need].append(job)
+            self.backlog[job.origin.topic] += 1
+        else:
+            return job
+        return None
+
+    def _stands(self, obstacle: str) -> bool:
+        if obstacle.startswith(" "):
+            return not self.slots.has(obstacle)
+        return obstacle in self._blocks or self._calls_by_group[obstacle] >= self._group_cap
+
+    def _count(self, job: Received, change: int) -> None:
+        message = job.message
+        self.slots.count(self.name, message, change)
+        self._lanes[lane_of(message.queue)].running += change
+        self._calls_by_group[message.group] += change
+        if not self._calls_by_group[message.group]:
+            del self._calls_by_group[message.group]

@@ -1,10 +1,11 @@
 """Passes what the consumer reads to the scheduler of its kind, and sets aside what none can take."""
 
 from collections import deque
+from collections.abc import Mapping
 from itertools import islice
 
 from llmspool.jobs.postpone import NewerMessage, postpone
-from llmspool.kafka.topics import WEBHOOKS
+from llmspool.kafka.topics import WEBHOOKS, model_of
 from llmspool.runtime.loops import Loop
 from llmspool.spool import Spool
 from llmspool.tasks.unreadable import UnreadableMessage, keep_unreadable
@@ -13,23 +14,25 @@ from worker.consumer import Rejected
 from worker.offsets import Received
 from worker.scheduler import Scheduler
 
+UNKNOWN = ""  # The name of the scheduler for models that this worker does not know.
 REJECTED_BATCH = 100  # Each may be as large as Kafka allows.
 
 
 class SchedulerInbox:
-    def __init__(self, spool: Spool, tasks: Scheduler, deliveries: Scheduler) -> None:
+    def __init__(self, spool: Spool, by_model: Mapping[str, Scheduler], webhooks: Scheduler) -> None:
         self._spool = spool
-        self._tasks = tasks
-        self._deliveries = deliveries
+        self._by_model = by_model
+        self._webhooks = webhooks
+        self._retry_topics = {queue.retry_topic for queue in spool.topics.queues if queue.retry_topic != queue.topic}
         self._rejected: deque[Rejected] = deque()
         self._rejected_bytes = 0
         self.keeper = Loop("set messages aside", self._set_aside, interval=3600)
 
     def receive(self, jobs: list[Received], rejected: list[Rejected]) -> None:
         for job in jobs:
-            scheduler = self._deliveries if job.message.queue == WEBHOOKS else self._tasks
-            scheduler.buffer.add(job)
-            scheduler.starter.wake()
+            queue = job.message.queue
+            scheduler = self._webhooks if queue == WEBHOOKS else self._by_model.get(model_of(queue))
+            (scheduler or self._by_model[UNKNOWN]).receive(job, job.origin.topic in self._retry_topics)
         if rejected:
             self._rejected += rejected
             self._rejected_bytes += sum(len(each.message.payload) for each in rejected)
@@ -37,7 +40,7 @@ class SchedulerInbox:
 
     def backlog(self, topic: str) -> int:
         """A rejected message is in memory whole, so each 4 KB of it counts as a further one."""
-        jobs = self._tasks.buffer.backlog(topic) + self._deliveries.buffer.backlog(topic)
+        jobs = sum(each.buffer.backlog[topic] for each in (*self._by_model.values(), self._webhooks))
         return jobs + len(self._rejected) + self._rejected_bytes // 4096
 
     async def _set_aside(self) -> float | None:

@@ -1,148 +1,114 @@
-"""Claims, calls and settles the jobs of one kind. Model calls and webhooks each have one of these."""
+"""Moves the jobs of one model, or the webhooks, from their buffer through their gate into calls."""
 
 import asyncio
-import os
 import secrets
-import socket
 import time
-from collections.abc import Sequence
-from functools import partial
-from typing import Protocol
 
 from llmspool.jobs.holding import hold
-from llmspool.jobs.kind import JobKind
-from llmspool.jobs.leases import Reference, claim
-from llmspool.jobs.outcomes import Claim, Failure, HandedBack, NotCalled, Outcome, Report, Success
-from llmspool.jobs.settle import settle
-from llmspool.runtime.batcher import Batcher
+from llmspool.jobs.leases import Claimant, Reference
 from llmspool.runtime.loops import Loop, until_database_answers
 from llmspool.spool import Spool
-from llmspool.telemetry import log
-from worker.buffer import Buffer
-from worker.leases import Call, Leases
+from worker.buffer import MAX_PICK, Buffer
+from worker.calls import Calls
+from worker.gates import Admission, Gate, Rest
 from worker.offsets import Received
 
-
-class Caller(Protocol):
-    async def call(self, claim: Claim) -> Outcome: ...
-
-    def model_of(self, claim: Claim) -> str | None: ...
+SMALLEST_OFFER = 16
 
 
 class Scheduler:
-    def __init__(self, spool: Spool, kind: JobKind, caller: Caller, buffer: Buffer) -> None:
+    def __init__(self, spool: Spool, calls: Calls, buffer: Buffer, gate: Gate) -> None:
         self._spool = spool
-        self._kind = kind
-        self._caller = caller
-        self._worker = f"{socket.gethostname()}:{os.getpid()}"
-        self._outcomes = Batcher(self._store)
-        self._running: set[asyncio.Task[None]] = set()
-        self._claiming = asyncio.Lock()
-        self._draining = False
+        self._calls = calls
+        self._gate = gate
+        self._offer_size = MAX_PICK
+        self._rest: Rest | None = None
+        self._rest_until = 0.0
         self.buffer = buffer
-        self.leases = Leases(spool, kind)
-        self.starter = Loop(f"start {kind.noun} calls", self._start_calls, interval=3600)
+        self._claiming = asyncio.Lock()
+        self.starter = Loop(f"start calls of {buffer.name}", self._start_calls, interval=3600)
+        buffer.slots.share_with(buffer.name, self.starter.wake)
 
-    def stop_claiming(self) -> None:
-        self._draining = True
+    def receive(self, job: Received, is_retry: bool) -> None:
+        if self.buffer.add(job, is_retry):  # Its lane may have a turn that the others had not.
+            self._rest_until = 0
+        self.starter.wake()
 
-    async def until_idle(self) -> None:
+    def try_again(self, _reason: object = None) -> None:
+        self._rest_until = 0
+        self.starter.wake()
+
+    async def until_not_claiming(self) -> None:
         async with self._claiming:
-            if self._running:
-                await asyncio.wait(self._running)
-
-    def hand_back(self) -> None:
-        for call in self.leases.calls.values():
-            call.interrupt(HandedBack(possibly_billed=self._kind.billable))
+            pass
 
     async def _start_calls(self) -> float | None:
-        if self._draining:
+        slots, name = self.buffer.slots, self.buffer.name
+        if self._calls.draining:
             return None
-        pick = self.buffer.pick()
+        if (rest := self._rest_until - time.monotonic()) > 0:
+            return rest
+        room = slots.room_for(name)
+        if name in slots.starved and (room > 0 or not self.buffer.has_work()):
+            slots.starved.remove(name)
+            slots.wake_users()
+        elif room <= 0 and self.buffer.has_work():
+            slots.starved.add(name)
+
+        to_call, to_hold = self.buffer.pick(min(room, self._offer_size))
+        if not (to_call or to_hold or self._gate.has_news()):
+            return self.buffer.seconds_until_unblocked()
         try:
-            if pick.to_hold:
-                await hold(self._spool.db, self._kind, [_reference(job) for job in pick.to_hold])
-                while pick.to_hold:
-                    pick.to_hold.pop().done()
-            elif not pick.to_call:
-                return None
-            if pick.to_call:
-                async with self._claiming:
-                    await self._claim_and_start(pick.to_call)
+            if to_hold:
+                await hold(self._spool.db, self._calls.kind, {_reference(job): why for job, why in to_hold.items()})
+                while to_hold:
+                    to_hold.popitem()[0].done()
+            async with self._claiming:
+                if to_call or self._gate.has_news():
+                    await self._claim_and_start(to_call)
         except Exception:
-            self.buffer.put_back(pick)
+            self.buffer.put_back(to_call, list(to_hold))
             raise
         return 0
 
-    async def _claim_and_start(self, jobs: Sequence[Received]) -> None:
-        token, lease = secrets.randbits(63), self._spool.settings.lease_seconds
-        references = [_reference(job) for job in jobs]
+    async def _claim_and_start(self, jobs: list[Received]) -> None:
+        lease = self._spool.settings.lease_seconds
+        claimant = Claimant(self._calls.worker, f"{self._calls.worker} {self.buffer.name}", secrets.randbits(63), lease)
+        offers = [_reference(job) for job in jobs]
 
-        async def try_claim() -> tuple[float, list[Claim]]:
-            send_by = time.monotonic() + lease * 0.8
-            db, kind = self._spool.db, self._kind
-            return send_by, await claim(db, kind, references, worker=self._worker, token=token, lease_seconds=lease)
+        async def try_claim() -> tuple[float, Admission]:
+            return time.monotonic() + lease * 0.8, await self._gate.admit(offers, claimant)
 
-        send_by, claims = await until_database_answers("claim", try_claim)
-        claimed = {(each.id, each.dispatch): each for each in claims}
-        for job, reference in zip(jobs, references, strict=True):
+        send_by, admission = await until_database_answers("claim", try_claim)
+        claimed = {(claim.id, claim.dispatch): (claim, caller) for claim, caller in admission.claims}
+        deferred = []
+        for job, reference in zip(jobs, offers, strict=True):
             if ours := claimed.pop(reference, None):
-                call = self.leases.calls[reference] = Call(ours)
-                task = asyncio.create_task(self._run(job, call, send_by))
-                self._running.add(task)
-                task.add_done_callback(self._running.discard)
+                self._calls.start(job, *ours, send_by, self._finish)
+            elif job.message.id in admission.deferred:
+                deferred.append(job)
             else:
                 job.done()
                 self.buffer.release(job)
+        for group, rest in admission.group_rests.items():
+            self.buffer.block(group, *rest)
+        self.buffer.put_back(deferred)
+        if len(admission.claims) < len(jobs):
+            self.buffer.slots.wake_users()
+        if jobs:
+            # Offering far more than a gate lets through would only be work for the database.
+            self._offer_size = (
+                min(max(2 * (len(jobs) - len(deferred)), SMALLEST_OFFER), MAX_PICK) if deferred else MAX_PICK
+            )
+            self._rest = admission.rest
+            self._rest_until = time.monotonic() + admission.rest.seconds if admission.rest else 0
 
-    async def _run(self, job: Received, call: Call, send_by: float) -> None:
-        started = time.monotonic()
-        try:
-            # If this process was frozen after the claim, the job may have run elsewhere by now.
-            too_late = started > send_by or self._draining
-            outcome = NotCalled() if too_late else await call.make(self._call)
-            seconds = time.monotonic() - started
-            report = Report(call.claim, outcome, job.origin, seconds, self._caller.model_of(call.claim))
-            if not isinstance(outcome, NotCalled):
-                self._log(report)
-            await self._outcomes.add(report, len(outcome.response) if isinstance(outcome, Success) else 0)
-        except Exception as error:  # With its lease no longer renewed, the sweep records it as lost.
-            log.error("a call was dropped", **{f"{self._kind.noun}_id": call.claim.id}, **log.describe(error))
-        del self.leases.calls[_reference(job)]
+    def _finish(self, job: Received) -> None:
         job.done()
         self.buffer.release(job)
-        self.starter.wake()
-
-    async def _call(self, claim: Claim) -> Outcome:
-        try:
-            return await self._caller.call(claim)
-        except Exception as error:  # Likely to happen again, and to be paid for again: so no retry.
-            log.error("a call crashed", **{f"{self._kind.noun}_id": claim.id}, **log.describe(error))
-            message = f"llmspool failed during the call ({type(error).__name__}); the worker's log says where."
-            billed = self._kind.billable
-            return Failure(error_type="internal_error", error_message=message, possibly_billed=billed, retry_in=None)
-
-    async def _store(self, reports: list[Report]) -> list[None]:
-        await until_database_answers("settle", partial(settle, self._spool.db, self._kind, self._worker, reports))
-        return [None] * len(reports)
-
-    def _log(self, report: Report) -> None:
-        claim, outcome, origin, seconds, model = report
-        log.info(
-            "attempt",
-            **{f"{self._kind.noun}_id": claim.id},
-            topic=origin.topic,
-            partition=origin.partition,
-            offset=origin.offset,
-            group=self._spool.topics.worker_group,
-            run=claim.run,
-            attempt=claim.attempt,
-            model=model,
-            duration_ms=round(seconds * 1000, 1),
-            outcome=outcome.name,
-            http_status=outcome.http_status,
-            error_type=outcome.error_type,
-        )
+        if self._rest and self._rest.reason in ("capacity", "spending_cap"):
+            self._rest_until = 0
+        self.buffer.slots.wake_users()
 
 
 def _reference(job: Received) -> Reference:

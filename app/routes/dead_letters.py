@@ -10,12 +10,11 @@ from app.bodies import documented_body, page_response, read_model
 from app.context import Shared
 from app.paging import Paging
 from app.problems import documented
-from app.routes.tasks import dismiss_task, requeue_task
+from app.routes.tasks import REQUEUE_BODY, dismiss_task, requeue_task
 from llmspool.tasks import dead_letters
-from llmspool.tasks.dead_letters import DeadLetterFilter, DeadLetterSelection, Tally
+from llmspool.tasks.dead_letters import DeadLetterFilter, DeadLetterSelection, RequeueSelection, RequeueTally, Tally
 
 router = APIRouter(prefix="/dead-letters", tags=["Dead letters"], responses=documented(401, 422, 503))
-_SELECTION = documented_body(DeadLetterSelection)
 
 
 class DeadLetterQuery(DeadLetterFilter, Paging):
@@ -29,13 +28,23 @@ async def list_dead_letters(query: Annotated[DeadLetterQuery, Query()], caller: 
     return page_response(page)
 
 
-@router.post("/requeue", summary="Requeue by filter", responses=documented(400, 413), openapi_extra=_SELECTION)
-async def requeue_dead_letters(request: Request, caller: AnyCaller, context: Shared) -> Tally:
+@router.post(
+    "/requeue",
+    summary="Requeue by filter",
+    responses=documented(400, 413),
+    openapi_extra=documented_body(RequeueSelection),
+)
+async def requeue_dead_letters(request: Request, caller: AnyCaller, context: Shared) -> RequeueTally:
     """Passes over unreadable messages, tasks whose model is gone or no longer allowed, and all beyond the cap."""
-    return await dead_letters.requeue_many(context.spool, caller.tenant, await read_model(request, DeadLetterSelection))
+    return await dead_letters.requeue_many(context.spool, caller.tenant, await read_model(request, RequeueSelection))
 
 
-@router.post("/dismiss", summary="Dismiss by filter", responses=documented(400, 413), openapi_extra=_SELECTION)
+@router.post(
+    "/dismiss",
+    summary="Dismiss by filter",
+    responses=documented(400, 413),
+    openapi_extra=documented_body(DeadLetterSelection),
+)
 async def dismiss_dead_letters(request: Request, caller: AnyCaller, context: Shared) -> Tally:
     """They stay failed, and can still be requeued one by one."""
     return await dead_letters.dismiss_many(context.spool, caller.tenant, await read_model(request, DeadLetterSelection))
@@ -48,7 +57,10 @@ admin_router = APIRouter(
     generate_unique_id_function=lambda route: f"admin_{route.name}",
 )
 admin_router.include_router(router)
-for verb, endpoint, statuses in (("requeue", requeue_task, (404, 409, 429)), ("dismiss", dismiss_task, (404, 409))):
+for verb, endpoint, statuses in (
+    ("requeue", requeue_task, (400, 404, 409, 413, 429)),
+    ("dismiss", dismiss_task, (404, 409)),
+):
     admin_router.add_api_route(
         f"/dead-letters/{{id}}/{verb}",
         endpoint,
@@ -57,4 +69,5 @@ for verb, endpoint, statuses in (("requeue", requeue_task, (404, 409, 429)), ("d
         summary=f"{verb.capitalize()} one",
         response_model=schemas.Task,
         responses=documented(*statuses),
+        openapi_extra=REQUEUE_BODY if endpoint is requeue_task else None,
     )

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from app import schemas
 from app.auth import AnyCaller
-from app.bodies import json_response, page_response
+from app.bodies import documented_body, json_response, page_response, read_model
 from app.context import Shared
 from app.paging import Paging
 from app.problems import documented
@@ -20,6 +20,7 @@ from llmspool.tasks.erase import erase
 router = APIRouter(tags=["Tasks"], responses=documented(401, 422, 503))
 
 TaskId = Annotated[str, Path(examples=[schemas.EXAMPLE_TASK["id"]])]
+REQUEUE_BODY = documented_body(dead_letters.Requeue, required=False)
 _STORED_BYTES: dict[int | str, dict[str, Any]] = documented(404) | {200: {"content": {"application/octet-stream": {}}}}
 
 
@@ -84,11 +85,13 @@ async def cancel_task(id: TaskId, caller: AnyCaller, context: Shared) -> Respons
     "/tasks/{id}/requeue",
     summary="Run a failed task again",
     response_model=schemas.Task,
-    responses=documented(403, 404, 409, 429),
+    responses=documented(400, 403, 404, 409, 413, 429),
+    openapi_extra=REQUEUE_BODY,
 )
-async def requeue_task(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
+async def requeue_task(id: TaskId, request: Request, caller: AnyCaller, context: Shared) -> Response:
     """It keeps its id and history, and starts a new run with all its attempts."""
-    return json_response((await dead_letters.requeue(context.spool, caller.tenant, id)).public())
+    wanted = await read_model(request, dead_letters.Requeue, required=False)
+    return json_response((await dead_letters.requeue(context.spool, caller.tenant, id, wanted.model)).public())
 
 
 @router.post(

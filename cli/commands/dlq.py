@@ -75,6 +75,7 @@ def act_on_dead_letters(
     failed_after: Moment = None,
     failed_before: Moment = None,
     limit: Annotated[int | None, typer.Option(help="At most this many, oldest first.")] = None,
+    to_model: Annotated[str | None, typer.Option(help="Requeue them on this model instead.")] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -91,12 +92,14 @@ def act_on_dead_letters(
     }
     if not everything and not any(selection.values()):
         raise ClientError(f"Say what to {verb}: ids, a filter such as --error-type, or --all.")
-    answer = Client(admin=True).post(f"{PATH}/{verb}", **selection, limit=limit, dry_run=dry_run)
+    answer = Client(admin=True).post(f"{PATH}/{verb}", **selection, limit=limit, to_model=to_model, dry_run=dry_run)
     count = answer["count"]
     if as_json:
         print_json(answer)
     else:
         print(f"{f'Would {verb}' if dry_run else PAST_TENSE[verb]} {count} dead letter{'s' * (count != 1)}.")
+        if answer.get("estimated_cost") is not None:
+            print(f"Estimated cost: {answer['estimated_cost']:,.4f}, with answers as long as their caps.")
         if answer["passed_over"]:
             print(f"{answer['passed_over']} more may not run: unreadable, model gone or not allowed, or over the cap.")
     if ids and limit is None and count < len(set(ids)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cli.commands.dlq import Moment
 from cli.output import AsJson, harmless, print_json, print_text
 
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ def submit(
     wait: Wait = False,
     model: str | None = None,
     system: Annotated[str | None, typer.Option(help="A system message.")] = None,
+    lane: str | None = None,
+    schema: Annotated[
+        typer.FileBinaryRead | None, typer.Option(help="A JSON Schema file that the answer must fit.")
+    ] = None,
+    not_before: Moment = None,
+    deadline: Moment = None,
     max_tokens: int | None = None,
     temperature: float | None = None,
     webhook_url: str | None = None,
@@ -35,6 +42,10 @@ def submit(
             prompt = sys.stdin.buffer.read().decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise ClientError(f"Standard input is not UTF-8 text (at byte {error.start}).") from None
+    try:
+        response_schema = json.load(schema) if schema else None
+    except ValueError as error:
+        raise ClientError(f"--schema: the file is not JSON: {error}") from None
     messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
     client = Client()
     task = client.post(
@@ -42,6 +53,10 @@ def submit(
         prompt=None if system else prompt,
         messages=messages if system else None,
         model=model,
+        lane=lane,
+        response_schema=response_schema,
+        not_before=not_before,
+        deadline=deadline,
         max_tokens=max_tokens,
         temperature=temperature,
         webhook_url=webhook_url,
@@ -90,7 +105,9 @@ def _show(task: dict[str, Any], as_json: bool) -> None:
         print_json(task)
         return
     _print_state(task)
-    if result := task["result"]:
+    if (result := task["result"]) and result["json"] is not None:
+        print_text(json.dumps(result["json"], ensure_ascii=False))
+    elif result:
         print_text(result["text"] or result.get("refusal") or json.dumps(result.get("tool_calls")))
 
 

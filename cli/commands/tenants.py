@@ -1,5 +1,6 @@
 """`llmspool tenants`"""
 
+import json
 from typing import Annotated, Any
 
 import typer
@@ -30,6 +31,11 @@ def set_limits(
     models: Allowed = None,
     lanes: Allowed = None,
     callback_topics: Annotated[str | None, typer.Option(metavar="A,B")] = None,
+    spending_cap: Annotated[str | None, typer.Option(metavar="AMOUNT|none")] = None,
+    spending_period: Annotated[str | None, typer.Option(metavar="day|month")] = None,
+    model_limits: Annotated[
+        str | None, typer.Option(metavar="JSON", help='Such as {"deepseek": {"requests_per_minute": 60}}.')
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     from cli.client import Client, path_of
@@ -42,6 +48,15 @@ def set_limits(
     }
     if max_unfinished is not None:
         limits["max_unfinished"] = None if max_unfinished == "default" else max_unfinished
+    if spending_cap is not None:
+        limits["spending_cap"] = None if spending_cap == "none" else spending_cap
+    if spending_period is not None:
+        limits["spending_period"] = spending_period
+    if model_limits is not None:
+        try:
+            limits["model_limits"] = json.loads(model_limits)
+        except ValueError as error:
+            raise typer.BadParameter(f"is not JSON: {error}", param_hint="--model-limits") from None
     if context.info_name == "create":
         tenant = Client(admin=True).post("/admin/tenants", name=name, **limits)
     else:

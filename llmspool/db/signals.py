@@ -19,6 +19,7 @@ class Signal(StrEnum):
     TASKS_ENDED = "llmspool_tasks_ended"
     CALLS_UNWANTED = "llmspool_calls_unwanted"
     ROOM_FOR_HELD = "llmspool_room_for_held"
+    MODELS_CHANGED = "llmspool_models_changed"
     TENANTS_CHANGED = "llmspool_tenants_changed"
 
 

@@ -4,6 +4,7 @@ from sqlalchemy import Boolean, Column, Table
 
 import llmspool.deliveries.tables
 import llmspool.jobs.tables
+import llmspool.models.tables
 import llmspool.outbox.tables
 import llmspool.tasks.tables
 import llmspool.tenants.tables  # noqa: F401

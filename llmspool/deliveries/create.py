@@ -9,7 +9,7 @@ from uuid_utils import uuid7
 
 from llmspool.db.database import Transaction, records
 from llmspool.jobs.dispatch import first_dispatch
-from llmspool.kafka.topics import Topics
+from llmspool.kafka.topics import WEBHOOKS, Topics
 from llmspool.outbox.store import enqueue
 
 
@@ -42,10 +42,11 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
         ), events AS (
             INSERT INTO llmspool.delivery_events (delivery_id, body) SELECT id, body FROM given
         )
-        INSERT INTO llmspool.deliveries (id, tenant, url, receiver, event_type, task_id, size, held)
-        SELECT id, tenant, url, receiver, event_type, task_id, length(body),
-            (SELECT true FROM llmspool.deliveries WHERE held AND receiver = given.receiver LIMIT 1) IS NOT NULL
-        FROM given
+        INSERT INTO llmspool.deliveries (id, tenant, url, receiver, event_type, task_id, size, held, hold_group)
+        SELECT id, tenant, url, receiver, event_type, task_id, length(body), ahead IS NOT NULL, ahead
+        FROM given, LATERAL (
+            SELECT min(hold_group) AS ahead FROM llmspool.deliveries WHERE held AND hold_group = %(queue)s || given.receiver
+        ) AS held
         RETURNING id, size, receiver, held
         """,
         {
@@ -60,6 +61,7 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
                 }
                 for event in events
             ),
+            "queue": f"{WEBHOOKS} ",
             "bodies": [event.body for event in events],
         },
     )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from llmspool.db.database import Transaction
-from llmspool.db.signals import Signal
 from llmspool.jobs.kind import Ending, JobKind
 from llmspool.kafka.topics import WEBHOOKS, Queue
 
@@ -35,4 +34,4 @@ class Deliveries(JobKind):
         return [self.topics.webhook_queue]
 
     async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
-        tx.signal(Signal.ROOM_FOR_HELD)
+        """Nothing follows."""

@@ -6,16 +6,13 @@ from llmspool.jobs.tables import job_columns
 deliveries = Table(
     "deliveries",
     metadata,
-    *job_columns(),
+    *job_columns("deliveries"),
     Column("task_id", Uuid),
     Column("event_type", Text, nullable=False),
     Column("url", Text, nullable=False),
     Column("receiver", Text, nullable=False),  # A digest of host and port: the group that shares a cap.
-    Index("deliveries_by_status", "status", "tenant", "id"),
     Index("deliveries_by_time", "tenant", "created_at", "id"),
     Index("deliveries_by_task", "task_id"),
-    Index("deliveries_held", "receiver", "id", postgresql_where=text("held")),
-    Index("deliveries_live", "receiver", "due_at", postgresql_where=text("finished_at IS NULL AND NOT held")),
 )
 
 delivery_events = Table(

@@ -1,6 +1,7 @@
 """Queues jobs: each gets a new dispatch number, and an outbox row that carries it."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from llmspool.db.database import Transaction, array, records
@@ -20,9 +21,11 @@ class Dispatch(NamedTuple):
     attempts: int = 0
 
 
-def first_dispatch(queue: Queue, job_id: str, size: int, group: str | None = None) -> Outgoing:
-    """For a row being inserted, whose defaults make it dispatch 1 and due now."""
-    return Outgoing(queue.topic, job_id, JobMessage(job_id, 1, queue.name, size, 0, group).encode())
+def first_dispatch(queue: Queue, job_id: str, size: int, group: str, not_before: datetime | None = None) -> Outgoing:
+    """For a row being inserted, whose defaults make it dispatch 1."""
+    return Outgoing(
+        queue.topic, job_id, JobMessage(job_id, 1, queue.name, size, 0, group).encode(), not_before=not_before
+    )
 
 
 async def dispatch(
@@ -34,6 +37,7 @@ async def dispatch(
         f"""
         UPDATE {kind.table} AS job SET
             status = 'queued', dispatch = job.dispatch + 1, held = false, lease_until = NULL,
+            hold_group = CASE WHEN job.held THEN job.hold_group END,
             due_at = now() + given.delay * interval '1 second', waiting_reason = given.waiting_reason,
             failures = job.failures + given.failures, losses = job.losses + given.losses,
             attempts = job.attempts + given.attempts,
@@ -41,7 +45,8 @@ async def dispatch(
         FROM json_to_recordset(%(dispatches)s)
             AS given (id uuid, delay float8, waiting_reason text, failures int, losses int, attempts int)
         WHERE job.id = given.id
-        RETURNING given.delay, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses, {kind.group}
+        RETURNING given.delay, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses, {kind.group},
+            job.hold_group IS NOT NULL
         """,
         {"dispatches": records(each._asdict() for each in dispatches)},
     )

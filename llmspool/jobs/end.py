@@ -14,7 +14,8 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
         WITH ended AS (
             UPDATE {kind.table} AS job SET
                 status = given.status, error_type = given.error_type, error_message = given.error_message,
-                finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL
+                finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL,
+                hold_group = NULL {kind.end_changes}
             FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error_type text, error_message text)
             WHERE job.id = given.id
             RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up

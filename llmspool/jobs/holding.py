@@ -1,61 +1,59 @@
-"""Jobs beyond their group's cap wait in PostgreSQL. In a worker's buffer they would fill it for everyone."""
+"""Jobs beyond their group's cap wait in PostgreSQL. In a worker's buffer they would fill it for everyone.
 
-from collections.abc import Sequence
+A job keeps its `hold_group` from being held until it is claimed, so that those released can be counted.
+"""
 
-from llmspool.db.database import Database
+from collections.abc import Mapping
+
+from llmspool.db.database import Database, records
 from llmspool.db.signals import Signal
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.kind import JobKind
-from llmspool.jobs.leases import Reference, references
+from llmspool.jobs.leases import Reference
+
+# So many of a group's jobs may wait in a worker, and so many may be on their way back to the workers.
+WINDOW = 256
 
 
-def window_for(cap: int) -> int:
-    """How many of a group's jobs may be on their way at once: enough to keep `cap` calls busy."""
-    return cap * 8
-
-
-async def hold(db: Database, kind: JobKind, jobs: Sequence[Reference]) -> None:
+async def hold(db: Database, kind: JobKind, reasons: Mapping[Reference, str]) -> None:
     async with db.transaction() as tx:
         await tx.execute(
             f"""
-            UPDATE {kind.table} SET held = true, waiting_reason = 'capacity'
-            WHERE id = ANY (ARRAY(
-                SELECT id
+            WITH wanted AS (
+                SELECT id, reason
                 FROM {kind.table} AS job
-                JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
+                JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int, reason text) USING (id, dispatch)
                 WHERE finished_at IS NULL AND lease_until IS NULL ORDER BY id FOR UPDATE OF job
-            ))
+            )
+            UPDATE {kind.table} AS job
+            SET held = true, hold_group = {kind.queue_name} || ' ' || {kind.group}, waiting_reason = reason
+            FROM wanted WHERE job.id = wanted.id
             """,
-            {"jobs": references(jobs)},
+            {"jobs": records({"id": job[0], "dispatch": job[1], "reason": why} for job, why in reasons.items())},
         )
         tx.signal(Signal.ROOM_FOR_HELD)
 
 
-async def release_held(db: Database, kind: JobKind, window: int) -> int:
-    """Dispatches each group's oldest held jobs, until `window` of the group are due or running."""
+async def release_held(db: Database, kind: JobKind) -> int:
+    """Dispatches each group's oldest held jobs, as far as its window has room."""
     async with db.transaction() as tx:
         rows = await tx.fetch(
             f"""
             WITH RECURSIVE groups (name) AS (
-                SELECT min({kind.group}) FROM {kind.table} AS job WHERE held
+                SELECT min(hold_group) FROM {kind.table} WHERE held
                 UNION ALL
-                SELECT (SELECT min({kind.group}) FROM {kind.table} AS job WHERE held AND {kind.group} > groups.name)
+                SELECT (SELECT min(hold_group) FROM {kind.table} WHERE held AND hold_group > groups.name)
                 FROM groups WHERE name IS NOT NULL
             )
-            SELECT oldest.id
+            SELECT oldest.id, oldest.waiting_reason
             FROM groups, LATERAL (
-                SELECT count(*) FROM (
-                    SELECT FROM {kind.table} AS job
-                    WHERE {kind.group} = groups.name AND finished_at IS NULL AND NOT held AND due_at <= now()
-                    LIMIT %(window)s
-                ) AS live
-            ) AS live, LATERAL (
-                SELECT id FROM {kind.table} AS job WHERE {kind.group} = groups.name AND held
-                ORDER BY id LIMIT %(window)s - live.count FOR UPDATE SKIP LOCKED
+                SELECT count(*) FROM {kind.table} WHERE hold_group = groups.name AND NOT held
+            ) AS released, LATERAL (
+                SELECT id, waiting_reason FROM {kind.table} WHERE hold_group = groups.name AND held
+                ORDER BY id LIMIT greatest({WINDOW} - released.count, 0) FOR UPDATE SKIP LOCKED
             ) AS oldest
             LIMIT 5000
-            """,
-            {"window": window},
+            """
         )
-        await dispatch(tx, kind, [Dispatch(job_id) for (job_id,) in rows])
+        await dispatch(tx, kind, [Dispatch(job_id, waiting_reason=reason) for job_id, reason in rows])
     return len(rows)

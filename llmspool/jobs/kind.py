@@ -1,8 +1,9 @@
 """What sets tasks and deliveries apart, for the verbs that serve both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from llmspool.db.database import Transaction
 from llmspool.jobs.outcomes import Success
@@ -26,7 +27,13 @@ class JobKind(ABC):
     group = "NULL"
     model = "NULL"
     billable = False
+    reserved_cost = "NULL::float8"
+    # These three may use the terms that `claim` is given.
+    claimable = "true"
+    claim_changes = ""
     claim_columns: str
+    default_terms: Mapping[str, Any] = MappingProxyType({})
+    end_changes = ""
     # Whether `after_end` has more to write for a row than its outcome.
     has_follow_up = "false"
     # A statement over the rows `ended`, to run with the one that ends them.
@@ -38,6 +45,10 @@ class JobKind(ABC):
     @property
     @abstractmethod
     def queues(self) -> Sequence[Queue]: ...
+
+    async def keep_hints(self, tx: Transaction, hints: Mapping[str, bytes]) -> None:
+        """Stores what failed attempts have to tell the next."""
+        raise NotImplementedError
 
     @abstractmethod
     async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:

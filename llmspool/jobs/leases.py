@@ -1,9 +1,11 @@
 """Taking jobs, keeping them, and losing them."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from llmspool.db.database import Database, array, records
+from llmspool.db.database import Database, Transaction, array, records
+from llmspool.db.signals import Signal
 from llmspool.jobs.attempts import close_running_attempts
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.end import end
@@ -20,34 +22,44 @@ def references(jobs: Iterable[Reference]) -> str:
     return records({"id": job_id, "dispatch": number} for job_id, number in jobs)
 
 
+class Claimant(NamedTuple):
+    worker: str
+    place: str  # What it is known as in a model's line.
+    token: int
+    lease_seconds: float
+
+
 async def claim(
-    db: Database, kind: JobKind, jobs: Sequence[Reference], *, worker: str, token: int, lease_seconds: float
+    tx: Transaction, kind: JobKind, jobs: Sequence[Reference], claimant: Claimant, terms: Mapping[str, Any]
 ) -> list[Claim]:
     """Queued to running, where the dispatch number matches. The others are duplicates, or have ended.
 
     Repeated with the same token, it also returns what an earlier try took before its reply was lost.
     """
-    async with db.transaction() as tx:
-        rows = await tx.fetch(
-            f"""
-            WITH claimable AS (
-                SELECT job.id
-                FROM {kind.table} AS job
-                JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
-                WHERE finished_at IS NULL AND NOT held AND (lease_until IS NULL OR claim_token = %(token)s)
-                ORDER BY job.id FOR UPDATE OF job
-            )
-            UPDATE {kind.table} AS job SET
-                status = 'running', attempts = attempts + (lease_until IS NULL)::int, waiting_reason = NULL,
-                lease_until = now() + %(lease)s * interval '1 second', claim_token = %(token)s,
-                worker = %(worker)s, claimed_at = now(), started_at = coalesce(started_at, now())
-            WHERE id = ANY (ARRAY(SELECT id FROM claimable))
-            RETURNING job.id, job.dispatch, job.run, job.attempts, job.failures, job.claimed_at,
-                {kind.claim_columns}
-            """,
-            {"jobs": references(jobs), "token": token, "lease": lease_seconds, "worker": worker},
+    rows = await tx.fetch(
+        f"""
+        WITH claimable AS (
+            SELECT job.id, job.hold_group IS NOT NULL AS released
+            FROM {kind.table} AS job
+            JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
+            WHERE finished_at IS NULL AND NOT held AND (lease_until IS NULL OR claim_token = %(token)s)
+                AND {kind.claimable}
+            ORDER BY job.id FOR UPDATE OF job
         )
-    return [Claim(row[0], row[1], row[2], row[3], row[4], row[5], row[6:]) for row in rows]
+        UPDATE {kind.table} AS job SET
+            status = 'running', attempts = attempts + (lease_until IS NULL)::int, waiting_reason = NULL,
+            lease_until = now() + %(lease_seconds)s * interval '1 second', claim_token = %(token)s,
+            worker = %(worker)s, claimed_at = clock_timestamp(), started_at = coalesce(started_at, now()),
+            hold_group = NULL {kind.claim_changes}
+        WHERE id = ANY (ARRAY(SELECT id FROM claimable))
+        RETURNING (SELECT bool_or(released) FROM claimable), job.id, job.dispatch, job.run, job.attempts,
+            job.failures, job.claimed_at, job.tenant, {kind.reserved_cost}, {kind.claim_columns}
+        """,
+        {"jobs": references(jobs), **claimant._asdict(), **terms},
+    )
+    if rows and rows[0][0]:
+        tx.signal(Signal.ROOM_FOR_HELD)
+    return [Claim._make((*row[1:9], row[9:])) for row in rows]
 
 
 async def renew(db: Database, kind: JobKind, jobs: Sequence[Reference], lease_seconds: float) -> list[Reference]:

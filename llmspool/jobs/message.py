@@ -22,7 +22,8 @@ class JobMessage(NamedTuple):
     queue: str  # Its topic does not tell, since queues may share one.
     size: int = 0
     losses: int = 0
-    group: str | None = None  # Jobs of one group share a cap on calls at once.
+    group: str | None = None  # Jobs of one group share a limit: a tenant's tasks, a receiver's webhooks.
+    released: bool = False  # It was held, and has had its turn.
     version: int = VERSION
 
     def encode(self) -> bytes:
@@ -31,6 +32,8 @@ class JobMessage(NamedTuple):
             fields["losses"] = self.losses
         if self.group:
             fields["group"] = self.group
+        if self.released:
+            fields["released"] = True
         return orjson.dumps(fields)
 
 
@@ -50,7 +53,7 @@ def decode(payload: bytes) -> JobMessage:
                 return JobMessage(job_id, dispatch, "", version=version)
             match fields.get("queue"), fields.get("size", 0), fields.get("losses", 0), fields.get("group"):
                 case str(queue), int(size), int(losses), str() | None as group if 0 <= size <= _MAX_INT:
-                    return JobMessage(job_id, dispatch, queue, size, losses, group)
+                    return JobMessage(job_id, dispatch, queue, size, losses, group, bool(fields.get("released")))
         case dict() if fields.keys() & _SUBMISSION_FIELDS:
             raise Unreadable("The message looks like a submission, but this topic is internal. Use POST /tasks.")
     raise Unreadable("The message is JSON, but not a job message.")

@@ -18,6 +18,8 @@ class Claim(NamedTuple):
     attempt: int
     failures: int
     claimed_at: datetime
+    tenant: str
+    reserved_cost: float | None
     details: tuple[Any, ...]  # The kind's `claim_columns`.
 
 
@@ -27,6 +29,7 @@ class Outcome:
     http_status: int | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost: float | None = None
     possibly_billed: bool = False
     error_type: str | None = None
     error_message: str | None = None
@@ -41,10 +44,11 @@ class Success(Outcome):
 
 @dataclass(slots=True, kw_only=True)
 class Failure(Outcome):
-    """Spends an attempt."""
-
     name = "failed"
     retry_in: float | None  # None ends the run.
+    spends_attempt: bool = True
+    waiting_reason: str | None = "retry"
+    hint: bytes | None = None  # For the next attempt.
 
 
 @dataclass(slots=True, kw_only=True)
@@ -63,7 +67,7 @@ class Aborted(Outcome):
 
 @dataclass(slots=True, kw_only=True)
 class NotCalled(Outcome):
-    """Claimed, but nothing was sent. It leaves no attempt."""
+    """Claimed, but nothing was sent. It leaves no attempt. With an error, it ends the run."""
 
     name = "not_called"
     retry_in: float = 0

@@ -26,7 +26,7 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
         reports = [report for report in reports if report.claim.id in jobs]
         endings: dict[str, Ending] = {}
         again: dict[str, Dispatch] = {}
-        overtaken = []
+        overtaken, hints = [], {}
         for claim, outcome, *_ in reports:
             open_run, running = jobs[claim.id]
             if isinstance(outcome, Success) and claim.run == open_run:
@@ -39,15 +39,23 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                 failed = Ending(claim.id, "failed", outcome.error_type, outcome.error_message)
                 endings.setdefault(claim.id, failed)
             elif isinstance(outcome, Failure):
-                again[claim.id] = Dispatch(claim.id, outcome.retry_in or 0, "retry", failures=1)
+                again[claim.id] = Dispatch(
+                    claim.id, outcome.retry_in or 0, outcome.waiting_reason, int(outcome.spends_attempt)
+                )
+                if outcome.hint:
+                    hints[claim.id] = outcome.hint
             elif isinstance(outcome, HandedBack):
                 again[claim.id] = Dispatch(claim.id)
             elif isinstance(outcome, NotCalled):
                 again[claim.id] = Dispatch(claim.id, outcome.retry_in, outcome.waiting_reason, attempts=-1)
+                if outcome.error_type:
+                    endings.setdefault(claim.id, Ending(claim.id, "failed", outcome.error_type, outcome.error_message))
 
         if overtaken:
             await close_running_attempts(tx, kind, overtaken, "aborted")
             tx.signal(Signal.CALLS_UNWANTED, overtaken)
         await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
-        await dispatch(tx, kind, [each for each in again.values() if each.id not in endings])
+        if hints:
+            await kind.keep_hints(tx, hints)
+        await dispatch(tx, kind, list(again.values()))  # If one ends too, its message will claim nothing.
         await end(tx, kind, list(endings.values()))

@@ -1,6 +1,6 @@
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Integer, Table, Text, Uuid
+from sqlalchemy import BigInteger, Boolean, CheckConstraint, Column, Double, Index, Integer, Table, Text, Uuid, text
 from sqlalchemy.schema import SchemaItem
 
 from llmspool.db.metadata import metadata, moment
@@ -14,7 +14,7 @@ def flag(name: str) -> Column[Any]:
     return Column(name, Boolean, nullable=False, server_default="false")
 
 
-def job_columns() -> list[SchemaItem]:
+def job_columns(table: str) -> list[SchemaItem]:
     return [
         Column("id", Uuid, primary_key=True),
         moment("created_at", default_now=True),
@@ -34,6 +34,7 @@ def job_columns() -> list[SchemaItem]:
         Column("tenant", Text, nullable=False),
         Column("status", Text, nullable=False, server_default="queued"),
         Column("waiting_reason", Text),
+        Column("hold_group", Text),
         Column("worker", Text),
         Column("error_type", Text),
         Column("error_message", Text),
@@ -43,6 +44,9 @@ def job_columns() -> list[SchemaItem]:
         CheckConstraint("(status = 'failed') = (error_type IS NOT NULL)", "error_once_failed"),
         CheckConstraint("status = 'queued' OR NOT held", "held_while_queued"),
         CheckConstraint("failures + losses <= attempts", "attempts_add_up"),
+        Index(f"{table}_by_status", "status", "tenant", "id"),
+        Index(f"{table}_held", "hold_group", "id", postgresql_where=text("held")),
+        Index(f"{table}_released", "hold_group", postgresql_where=text("hold_group IS NOT NULL AND NOT held")),
     ]
 
 
@@ -59,12 +63,15 @@ attempts = Table(
     moment("started_at", nullable=False),
     moment("finished_at", nullable=False),
     Column("kafka_offset", BigInteger),
+    Column("cost", Double),
+    Column("possible_cost", Double),  # The most that it cost, if it was possibly billed.
     Column("kafka_partition", Integer),
     Column("input_tokens", Integer),
     Column("output_tokens", Integer),
     flag("possibly_billed"),
     Column("outcome", Text, nullable=False),
     Column("worker", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
     Column("kafka_topic", Text),
     Column("model", Text),
     Column("error_type", Text),

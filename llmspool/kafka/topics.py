@@ -5,7 +5,6 @@ from typing import NamedTuple
 from llmspool.settings import SettingError, Settings
 
 DEFAULT_LANE = "default"
-LANES = (DEFAULT_LANE,)
 WEBHOOKS = "webhooks"
 
 
@@ -21,6 +20,14 @@ def task_queue_name(lane: str, model: str) -> str:
     return f"{lane}.{model}"
 
 
+def lane_of(queue_name: str) -> str:
+    return queue_name.partition(".")[0]
+
+
+def model_of(queue_name: str) -> str:
+    return queue_name.partition(".")[2]
+
+
 class Topics:
     def __init__(self, settings: Settings) -> None:
         prefix = settings.topic_prefix
@@ -28,9 +35,9 @@ class Topics:
         self._shared = settings.shared_topic
         self.dead_letters = settings.dead_letter_topic or f"{self._jobs}.dlq"
         self.worker_group = settings.worker_group or f"{prefix}.workers"
-        self.task_queues = [self._model_queue(settings, model) for model in settings.models] or [
-            self._queue("", self._jobs, settings.jobs_topic, settings.jobs_retry_topic)
-        ]
+        self.task_queues = [
+            self._task_queue(settings, lane, model) for lane in settings.lanes for model in settings.models
+        ] or [self._queue("", self._jobs, settings.jobs_topic, settings.jobs_retry_topic)]
         self.webhook_queue = self._queue(
             WEBHOOKS, f"{prefix}.webhooks", settings.webhooks_topic, settings.webhooks_retry_topic
         )
@@ -43,13 +50,19 @@ class Topics:
                 f"LLMSPOOL_DEAD_LETTER_TOPIC: workers read {self.dead_letters}; dead letters need a topic of their own"
             )
 
-    def _model_queue(self, settings: Settings, model: str) -> Queue:
-        name, own = task_queue_name(DEFAULT_LANE, model), settings.models[model]
-        if model != settings.default_model:
-            return self._queue(name, f"{self._jobs}.{name}", own.topic, own.retry_topic)
-        return self._queue(
-            name, self._jobs, own.topic or settings.jobs_topic, own.retry_topic or settings.jobs_retry_topic
-        )
+    def _task_queue(self, settings: Settings, lane: str, model: str) -> Queue:
+        """A model's own topics serve its default lane."""
+        name, lane_settings = task_queue_name(lane, model), settings.lanes[lane]
+        topic, retry_topic, usual_topic = lane_settings.topic, lane_settings.retry_topic, f"{self._jobs}.{name}"
+        if lane == DEFAULT_LANE:
+            topic, retry_topic = (
+                settings.models[model].topic or topic,
+                settings.models[model].retry_topic or retry_topic,
+            )
+            if model == settings.default_model:
+                topic, retry_topic = topic or settings.jobs_topic, retry_topic or settings.jobs_retry_topic
+                usual_topic = self._jobs
+        return self._queue(name, usual_topic, topic, retry_topic)
 
     def _queue(self, name: str, usual_topic: str, topic: str | None, retry_topic: str | None) -> Queue:
         topic = topic or self._shared or usual_topic

@@ -18,15 +18,17 @@ class Outgoing(NamedTuple):
     headers: dict[str, str] | None = None
     delay: float = 0
     refusals: int = 0
+    not_before: datetime | None = None
 
 
 INSERT = """
     INSERT INTO llmspool.outbox (topic, key, headers, payload, due_at, refusals)
-    SELECT topic, key, headers, payload, now() + delay * interval '1 second', refusals
+    SELECT topic, key, headers, payload, greatest(now() + delay * interval '1 second', not_before), refusals
     FROM ROWS FROM (
-        json_to_recordset(%(outgoing)s) AS (topic text, key text, headers json, delay float8, refusals int),
+        json_to_recordset(%(outgoing)s)
+            AS (topic text, key text, headers json, delay float8, refusals int, not_before timestamptz),
         unnest(%(payloads)b::bytea[])
-    ) AS given (topic, key, headers, delay, refusals, payload)
+    ) AS given (topic, key, headers, delay, refusals, not_before, payload)
 """
 
 
@@ -35,8 +37,15 @@ def insert_parameters(tx: Transaction, messages: Sequence[Outgoing]) -> dict[str
     tx.signal(Signal.OUTBOX_FILLED)
     return {
         "outgoing": records(
-            {"topic": topic, "key": key, "headers": headers, "delay": delay, "refusals": refusals}
-            for topic, key, _, headers, delay, refusals in messages
+            {
+                "topic": topic,
+                "key": key,
+                "headers": headers,
+                "delay": delay,
+                "refusals": refusals,
+                "not_before": not_before,
+            }
+            for topic, key, _, headers, delay, refusals, not_before in messages
         ),
         "payloads": [message.payload for message in messages],
     }
@@ -59,7 +68,7 @@ async def take_due(tx: Transaction, limit: int) -> list[Outgoing]:
             SELECT ctid FROM llmspool.outbox WHERE due_at <= now()
             ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
         ))
-        RETURNING topic, key, payload, headers, 0, refusals
+        RETURNING topic, key, payload, headers, 0, refusals, NULL
         """,
         {"limit": limit},
     )

@@ -1,9 +1,11 @@
 """Every setting, with its default. docs/settings.md describes them."""
 
+from functools import cached_property
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from llmspool.settings.limits import LaneSettings
 from llmspool.settings.models import ModelSettings
 from llmspool.settings.values import (
     ApiKey,
@@ -18,6 +20,7 @@ from llmspool.settings.values import (
     WebhookSecret,
 )
 
+STANDARD_SHARES = {"default": 9, "batch": 1}
 MEGABYTE = 1024 * 1024
 # These are also read without the LLMSPOOL_ prefix.
 UNPREFIXED = ("database_url", "kafka_bootstrap_servers", "model_base_url", "model_api_key", "model_name")
@@ -53,6 +56,9 @@ class Settings(BaseModel):
     models: dict[Name, ModelSettings] = {}
     default_model: str | None = None
 
+    lanes: dict[Name, LaneSettings] = {}
+    currency: str = Field("USD", min_length=1, max_length=16)
+
     url: BaseUrl | None = None
     api_key: ApiKey | None = None
     admin_key: ApiKey | None = None
@@ -66,6 +72,7 @@ class Settings(BaseModel):
     max_losses: int = Field(5, ge=1, le=100)
     drain_seconds: float = Field(25, ge=0, le=86_400)
     max_request_bytes: int = Field(16 * MEGABYTE, ge=1024, le=256 * MEGABYTE)
+    request_memory_bytes: int = Field(64 * MEGABYTE, ge=1)
     max_response_bytes: int = Field(16 * MEGABYTE, ge=1024, le=256 * MEGABYTE)
 
     max_unfinished: int = Field(1_000_000, ge=0)
@@ -97,6 +104,27 @@ class Settings(BaseModel):
         elif self.default_model not in self.models:
             raise ValueError(f"LLMSPOOL_DEFAULT_MODEL: no model is called {self.default_model!r}")
         return self
+
+    @model_validator(mode="after")
+    def _check_fallbacks_and_caps(self) -> Self:
+        for name, model in self.models.items():
+            if wrong := [each for each in model.fallbacks if each == name or each not in self.models]:
+                raise ValueError(f"models.{name}.fallbacks: {wrong[0]} is not another configured model")
+            if model.spending_cap is not None and model.input_price is None:
+                raise ValueError(f"models.{name}.spending_cap: needs input_price and output_price")
+        return self
+
+    @model_validator(mode="after")
+    def _add_standard_lanes(self) -> Self:
+        self.lanes = {name: LaneSettings() for name in STANDARD_SHARES} | self.lanes
+        for name, share in STANDARD_SHARES.items():
+            if "share" not in self.lanes[name].model_fields_set:
+                self.lanes[name].share = share
+        return self
+
+    @cached_property
+    def lane_shares(self) -> dict[str, int]:
+        return {name: lane.share for name, lane in self.lanes.items()}
 
     @model_validator(mode="after")
     def _keep_keys_apart(self) -> Self:

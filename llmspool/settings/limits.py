@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from llmspool.settings.values import Seconds
+from llmspool.settings.values import Seconds, TopicName
 
 Count = Annotated[int, Field(ge=1, le=10**12)]
 
@@ -33,3 +33,6 @@ class LaneSettings(BaseModel):
     max_attempts: int | None = Field(None, ge=1, le=100)
     retry_base_seconds: Seconds | None = None
     retry_max_seconds: Seconds | None = None
+    # For all models together, where topics are scarce.
+    topic: TopicName | None = None
+    retry_topic: TopicName | None = None

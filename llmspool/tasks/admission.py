@@ -1,11 +1,13 @@
 """Checks a submission against the configuration, and shapes it for storing."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 from uuid_utils import uuid7
 
-from llmspool.kafka.topics import DEFAULT_LANE, LANES
+from llmspool.kafka.topics import DEFAULT_LANE
+from llmspool.models.prices import BYTES_PER_TOKEN
 from llmspool.refusals import FieldError, Forbidden, Invalid
 from llmspool.settings import Settings
 from llmspool.spool import Spool
@@ -13,6 +15,8 @@ from llmspool.tasks.idempotency import Idempotency, idempotency_of
 from llmspool.tasks.submission import Submission
 from llmspool.tenants.load import SAFE_ROOM, room_of
 from llmspool.tenants.tenant import Tenant
+
+IMAGE_TOKENS = 1500
 
 
 class NewTask(NamedTuple):
@@ -26,6 +30,10 @@ class NewTask(NamedTuple):
     webhook_url: str | None
     max_attempts: int | None
     timeout_ms: int | None
+    input_estimate: int
+    max_tokens: int | None
+    not_before: datetime | None
+    deadline: datetime | None
     idempotency: Idempotency | None
     near_cap: bool  # If not, storing it needs no count of the tenant's tasks.
 
@@ -41,23 +49,28 @@ def admit(spool: Spool, tenant: Tenant, submission: Submission, prefix: str = ""
             webhook_url = spool.guard.check_url(webhook_url)
         except ValueError as error:
             raise Invalid(FieldError(f"{prefix}webhook_url", str(error))) from None
+    body = _request_body(submission)
     return NewTask(
         str(uuid7()),
         tenant.name,
-        _choose_model(spool.settings, tenant, submission.model, prefix),
-        _choose_lane(tenant, submission.lane or DEFAULT_LANE, prefix),
-        _request_body(submission),
+        choose_model(spool.settings, tenant, submission.model, prefix),
+        _choose_lane(spool.settings, tenant, submission.lane or DEFAULT_LANE, prefix),
+        body,
         to_json(submission.metadata) if submission.metadata else b"{}",
         submission.external_id,
         webhook_url,
         submission.max_attempts,
         round(submission.timeout_seconds * 1000) if submission.timeout_seconds else None,
+        _estimate_tokens(submission, len(body)),
+        submission.max_tokens,
+        submission.not_before,
+        submission.deadline,
         idempotency_of(tenant.name, submission, prefix, key_context),
         room_of(tenant, spool.settings) < SAFE_ROOM,
     )
 
 
-def _choose_model(settings: Settings, tenant: Tenant, asked: str | None, prefix: str) -> str:
+def choose_model(settings: Settings, tenant: Tenant, asked: str | None, prefix: str) -> str:
     name = asked or settings.default_model
     matching = (
         [name] if name in settings.models else [each for each, model in settings.models.items() if model.name == name]
@@ -71,9 +84,9 @@ def _choose_model(settings: Settings, tenant: Tenant, asked: str | None, prefix:
     raise Invalid(FieldError(f"{prefix}model", f"{problem}; {choices}"))
 
 
-def _choose_lane(tenant: Tenant, lane: str, prefix: str) -> str:
-    if lane not in LANES:
-        raise Invalid(FieldError(f"{prefix}lane", f"is not configured; choose one of: {', '.join(LANES)}"))
+def _choose_lane(settings: Settings, tenant: Tenant, lane: str, prefix: str) -> str:
+    if lane not in settings.lanes:
+        raise Invalid(FieldError(f"{prefix}lane", f"is not configured; choose one of: {', '.join(settings.lanes)}"))
     if not tenant.may_use_lane(lane):
         raise Forbidden(f"{prefix}lane: the tenant may not use {lane}")
     return lane
@@ -88,4 +101,15 @@ def _request_body(submission: Submission) -> bytes:
         request["temperature"] = submission.temperature
     if submission.params:
         request["params"] = submission.params
+    if submission.response_schema is not None:
+        request["response_schema"] = submission.response_schema
     return to_json(request)
+
+
+def _estimate_tokens(submission: Submission, size: int) -> int:
+    """An image costs about the same whatever its bytes."""
+    if not submission.messages:
+        return size // BYTES_PER_TOKEN + 1
+    lists = (message.content for message in submission.messages if isinstance(message.content, list))
+    images = [len(to_json(part)) for parts in lists for part in parts if part["type"] == "image_url"]
+    return (size - sum(images)) // BYTES_PER_TOKEN + 1 + IMAGE_TOKENS * len(images)

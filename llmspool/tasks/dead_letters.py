@@ -8,8 +8,10 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from llmspool.db.database import FIRST_ID, Transaction, array
 from llmspool.jobs.dispatch import start_new_run
-from llmspool.refusals import Conflict, Forbidden, Refusal
+from llmspool.models.prices import LIKELY_COST, price_parameters
+from llmspool.refusals import Conflict, FieldError, Forbidden, Invalid, Refusal
 from llmspool.spool import Spool
+from llmspool.tasks.admission import choose_model
 from llmspool.tasks.reading import VISIBLE, Page, conditions, lock_task, read_page, read_task
 from llmspool.tasks.submission import Label
 from llmspool.tasks.view import TaskRow
@@ -52,10 +54,26 @@ class DeadLetterSelection(DeadLetterFilter):
     dry_run: bool = Field(False, description="Count them, and change nothing.")
 
 
+class Requeue(BaseModel):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"model": "default"}]})
+
+    model: Label | None = Field(None, description="Run it on this model instead.")
+
+
+class RequeueSelection(DeadLetterSelection):
+    to_model: Label | None = Field(None, description="Run them on this model instead.")
+
+
 class Tally(BaseModel):
     count: int = Field(0, examples=[42])
     passed_over: int = Field(0, description="Those that matched, but may not run now.")
     dry_run: bool
+
+
+class RequeueTally(Tally):
+    estimated_cost: float | None = Field(
+        None, description="Of one call each, with answers as long as their caps. Null if no model has prices."
+    )
 
 
 async def list_dead_letters(
@@ -66,14 +84,15 @@ async def list_dead_letters(
     return await read_page(spool.db, ids, values, limit)
 
 
-async def requeue(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
+async def requeue(spool: Spool, tenant: str | None, task_id: str, model: str | None = None) -> TaskRow:
     """Starts a new run of a failed task, dismissed or not."""
     async with spool.db.transaction() as tx:
         task = await _lock_failed(tx, tenant, task_id)
         owner = (await lock_tenants(tx, [task.tenant]))[task.tenant]
-        if refusal := _why_not_requeue(spool, owner, task.model, task.lane):
+        model = model and choose_model(spool.settings, owner, model, "")
+        if refusal := _why_not_requeue(spool, owner, task.model and (model or task.model), task.lane):
             raise refusal
-        await _requeue(spool, tx, [task.id])
+        await _requeue(spool, tx, [task.id], model)
         return await read_task(tx, tenant, task.id)
 
 
@@ -84,20 +103,25 @@ async def dismiss(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
         return await read_task(tx, tenant, task.id)
 
 
-async def requeue_many(spool: Spool, tenant: str | None, selection: DeadLetterSelection) -> Tally:
-    tally, owners = Tally(dry_run=selection.dry_run), dict[str, Tenant]()
+async def requeue_many(spool: Spool, tenant: str | None, selection: RequeueSelection) -> RequeueTally:
+    if selection.to_model not in (None, *spool.settings.models):
+        raise Invalid(FieldError("to_model", "is not configured"))
+    tally, owners = RequeueTally(dry_run=selection.dry_run), dict[str, Tenant]()
     async for ids in _pages(spool, tenant, selection, tally):
         async with spool.db.transaction() as tx:
             letters = await _lock_dead(tx, tenant, ids)
             fresh = await lock_tenants(tx, {owner for _, owner, _, _ in letters})
             owners = fresh | owners if selection.dry_run else fresh  # A dry run remembers the room it took.
-            chosen = []
+            chosen: dict[str, str] = {}
             for task_id, owner, model, lane in letters:
+                model = model and (selection.to_model or model)
                 if _why_not_requeue(spool, owners[owner], model, lane) is None:
                     owners[owner].unfinished += 1
-                    chosen.append(task_id)
+                    chosen[task_id] = model
+            if (cost := await _estimate_cost(spool, tx, chosen)) is not None:
+                tally.estimated_cost = round((tally.estimated_cost or 0) + cost, 9)
             if not selection.dry_run:
-                await _requeue(spool, tx, chosen)
+                await _requeue(spool, tx, list(chosen), selection.to_model)
         tally.count += len(chosen)
         tally.passed_over += len(letters) - len(chosen)
     return tally
@@ -120,6 +144,8 @@ def _why_not_requeue(spool: Spool, owner: Tenant, model: str | None, lane: str) 
         return Conflict("An unreadable message holds no request to run. Dismiss it.")
     if model not in spool.settings.models:
         return Conflict(f"The task's model, {model}, is no longer configured.")
+    if lane not in spool.settings.lanes:
+        return Conflict(f"The task's lane, {lane}, is no longer configured.")
     if not (owner.may_use_model(model) and owner.may_use_lane(lane)):
         return Forbidden(f"The tenant may no longer use the model {model} in the lane {lane}.")
     room = room_of(owner, spool.settings)
@@ -164,13 +190,29 @@ async def _lock_failed(tx: Transaction, tenant: str | None, task_id: str) -> Tas
     return task
 
 
-async def _requeue(spool: Spool, tx: Transaction, ids: Sequence[str]) -> None:
+async def _estimate_cost(spool: Spool, tx: Transaction, model_of: dict[str, str]) -> float | None:
+    costs = []
+    for model in set(model_of.values()):
+        [(cost,)] = await tx.fetch(
+            f"SELECT sum({LIKELY_COST}) FROM llmspool.tasks AS job WHERE id = ANY (%(ids)s::uuid[])",
+            price_parameters(spool.settings.models[model])
+            | {"ids": array(task_id for task_id, each in model_of.items() if each == model)},
+        )
+        costs += [] if cost is None else [cost]
+    return sum(costs) if costs else None
+
+
+async def _requeue(spool: Spool, tx: Transaction, ids: Sequence[str], model: str | None) -> None:
     await tx.execute(
         f"""
-        WITH counted AS ({count_change("llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])", 1)})
-        UPDATE llmspool.tasks SET dismissed_at = NULL WHERE id = ANY (%(ids)s::uuid[]) AND dismissed_at IS NOT NULL
+        WITH counted AS ({count_change("llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])", 1)}), repairs AS (
+            UPDATE llmspool.task_requests SET repair = NULL WHERE task_id = ANY (%(ids)s::uuid[]) AND repair IS NOT NULL
+        )
+        UPDATE llmspool.tasks SET dismissed_at = NULL, model = coalesce(%(model)s, model),
+            deadline = CASE WHEN deadline > now() THEN deadline END
+        WHERE id = ANY (%(ids)s::uuid[])
         """,
-        {"ids": array(ids)},
+        {"ids": array(ids), "model": model},
     )
     await start_new_run(tx, spool.tasks, ids)
 

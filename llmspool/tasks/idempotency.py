@@ -31,7 +31,7 @@ def idempotency_of(tenant: str, submission: Submission, field_prefix: str, conte
     # Stored fingerprints outlive releases: fields left out, key order and spacing must never count.
     fields = submission.model_dump(exclude={"idempotency_key"}, exclude_none=True)
     fingerprint = hashlib.sha256(
-        (context + json.dumps(fields, sort_keys=True, separators=(",", ":"))).encode()
+        (context + json.dumps(fields, sort_keys=True, separators=(",", ":"), default=str)).encode()
     ).digest()
     return Idempotency(hash_key(tenant, submission.idempotency_key), fingerprint, f"{field_prefix}idempotency_key")
 

@@ -1,6 +1,7 @@
 """Tasks as jobs, and what follows when one ends."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import orjson
@@ -10,6 +11,7 @@ from llmspool.db.signals import Signal
 from llmspool.deliveries.create import Event, create_deliveries
 from llmspool.jobs.kind import Ending, JobKind
 from llmspool.kafka.topics import Queue
+from llmspool.models.prices import LIKELY_TOKENS, WORST_COST, price_parameters
 from llmspool.outbox.store import Outgoing, enqueue
 from llmspool.tasks.view import SELECT_TASKS, TaskRow, to_json
 from llmspool.tenants.load import count_change
@@ -19,29 +21,49 @@ MAX_EVENT_BYTES = 256 * 1024
 
 class TaskDetails(NamedTuple):
     model: str
+    lane: str
     max_attempts: int | None
     timeout_ms: int | None
+    likely_tokens: float
     body: bytes
-    allowed: bool  # Whether its tenant may still use its model.
+    repair: bytes | None
+    allowed: bool  # Whether its tenant may still use the model.
 
 
 class Tasks(JobKind):
     noun = "task"
     table = "llmspool.tasks"
     queue_name = "job.lane || '.' || job.model"
-    model = "job.model"
+    group = "job.tenant"
+    model = "job.called_model"
     billable = True
-    claim_columns = """
-        job.model, job.max_attempts, job.timeout_ms,
+    reserved_cost = "job.reserved_cost"
+    claimable = "(job.deadline > now()) IS NOT FALSE"
+    claim_changes = f", called_model = %(called_model)s, reserved_cost = {WORST_COST}"
+    claim_columns = f"""
+        job.called_model, job.lane, job.max_attempts, job.timeout_ms, {LIKELY_TOKENS},
         (SELECT body FROM llmspool.task_requests WHERE task_id = job.id),
-        (SELECT job.model = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS NOT FALSE
+        CASE WHEN job.failures > 0 THEN (SELECT repair FROM llmspool.task_requests WHERE task_id = job.id) END,
+        (SELECT job.called_model = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS NOT FALSE
     """
+    default_terms = MappingProxyType(price_parameters(None) | {"called_model": None})
+    # Its owner has the error, and no bulk requeue should pay for an answer that is too late.
+    end_changes = ", dismissed_at = CASE WHEN given.error_type = 'deadline_exceeded' THEN now() END"
     has_follow_up = "job.status = 'failed' OR job.webhook_url IS NOT NULL"
     along_with_end = count_change("ended", -1)
 
     @property
     def queues(self) -> Sequence[Queue]:
         return self.topics.task_queues
+
+    async def keep_hints(self, tx: Transaction, hints: Mapping[str, bytes]) -> None:
+        await tx.execute(
+            """
+            UPDATE llmspool.task_requests SET repair = hint
+            FROM unnest(%(ids)s::uuid[], %(hints)b::bytea[]) AS given (id, hint) WHERE task_id = given.id
+            """,
+            {"ids": array(hints), "hints": list(hints.values())},
+        )
 
     async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
         tx.signal(Signal.TASKS_ENDED, [ending.id for ending in endings])

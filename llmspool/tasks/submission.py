@@ -1,11 +1,22 @@
 """What a client may submit."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 from pydantic_core import to_json
 
 from llmspool.json_input import JsonObject, check_plain_json
+from llmspool.tasks.response_schema import check_response_schema
 
 MAX_BULK = 1000
 MAX_MESSAGES = 10_000
@@ -57,6 +68,11 @@ def _no_reserved_params(params: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
+Moment = Annotated[
+    AwareDatetime,
+    Field(ge=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(2200, 1, 1, tzinfo=UTC)),
+    AfterValidator(lambda moment: moment.astimezone(UTC)),
+]
 WholeNumber = Annotated[int, BeforeValidator(_whole_as_int)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255), AfterValidator(_without_nul)]
 
@@ -105,7 +121,7 @@ class Submission(BaseModel):
     model: Label | None = Field(
         None, description="A configured model, or the provider's name for one. By default, the default model."
     )
-    lane: Label | None = Field(None, description="Only `default` exists.")
+    lane: Label | None = Field(None, description="`default`, the lower `batch`, or one that is configured.")
     max_tokens: WholeNumber | None = Field(None, ge=1, le=10_000_000, description="Caps the answer.")
     temperature: float | None = Field(None, ge=0, le=2)
     params: Annotated[JsonObject, AfterValidator(_no_reserved_params)] | None = Field(
@@ -113,6 +129,11 @@ class Submission(BaseModel):
     )
     timeout_seconds: float | None = Field(None, ge=0.001, le=86_400, description="The deadline of each call.")
     max_attempts: WholeNumber | None = Field(None, ge=1, le=100)
+    response_schema: Annotated[JsonObject, AfterValidator(check_response_schema)] | None = Field(
+        None, description="A JSON Schema. The answer is validated against it, and comes back as `result.json`."
+    )
+    not_before: Moment | None = Field(None, description="The task waits until then.")
+    deadline: Moment | None = Field(None, description="If it has not ended by then, it fails.")
     webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
         None, description="Gets a signed POST when the task ends."
     )
@@ -128,6 +149,8 @@ class Submission(BaseModel):
     def _check_one_input(self) -> Self:
         if (self.prompt is None) == (self.messages is None):
             raise ValueError("give either prompt or messages")
+        if self.deadline and self.not_before and self.deadline <= self.not_before:
+            raise ValueError("deadline must be later than not_before")
         if self.messages and all(message.is_empty() for message in self.messages):
             raise ValueError("messages must not all be empty")
         return self

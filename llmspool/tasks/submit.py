@@ -16,20 +16,23 @@ from llmspool.tenants.load import count_change, lock_tenants, overloaded, room_o
 
 Group = Sequence[NewTask]  # Of one tenant, and stored all or none.
 
+_COLUMNS = """
+    id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, input_estimate, max_tokens, deadline
+"""
 _INSERT = f"""
     WITH given AS (
         SELECT * FROM ROWS FROM (
             json_to_recordset(%(tasks)s) AS (
-                id uuid, tenant text, model text, lane text, external_id text, webhook_url text,
-                max_attempts int, timeout_ms int, key_hash text
+                id uuid, tenant text, model text, lane text, external_id text, webhook_url text, max_attempts int,
+                timeout_ms int, input_estimate int, max_tokens int, deadline timestamptz, not_before timestamptz,
+                key_hash text
             ),
             unnest(%(bodies)b::bytea[]), unnest(%(metadata)b::bytea[])
-        ) AS given (
-            id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, key_hash, body, metadata
-        )
+        ) AS given ({_COLUMNS}, not_before, key_hash, body, metadata)
     ), tasks AS (
-        INSERT INTO llmspool.tasks (id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, size)
-        SELECT id, tenant, model, lane, external_id, webhook_url, max_attempts, timeout_ms, length(body) FROM given
+        INSERT INTO llmspool.tasks ({_COLUMNS}, size, due_at, waiting_reason)
+        SELECT {_COLUMNS}, length(body), greatest(now(), not_before), CASE WHEN not_before > now() THEN 'not_before' END
+        FROM given
     ), requests AS (
         INSERT INTO llmspool.task_requests (task_id, body, metadata, key_hash)
         SELECT id, body, metadata, decode(key_hash, 'hex') FROM given
@@ -117,7 +120,10 @@ async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> da
     queues = {
         pair: spool.topics.by_name[task_queue_name(*pair)] for pair in {(task.lane, task.model) for task in tasks}
     }
-    messages = [first_dispatch(queues[task.lane, task.model], task.id, len(task.body)) for task in tasks]
+    messages = [
+        first_dispatch(queues[task.lane, task.model], task.id, len(task.body), task.tenant, task.not_before)
+        for task in tasks
+    ]
     rows = await tx.fetch(
         _INSERT,
         {
@@ -131,6 +137,10 @@ async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> da
                     "webhook_url": task.webhook_url,
                     "max_attempts": task.max_attempts,
                     "timeout_ms": task.timeout_ms,
+                    "input_estimate": task.input_estimate,
+                    "max_tokens": task.max_tokens,
+                    "not_before": task.not_before,
+                    "deadline": task.deadline,
                     "key_hash": task.idempotency and task.idempotency.key_hash.hex(),
                 }
                 for task in tasks
@@ -145,4 +155,7 @@ async def _insert(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> da
 
 
 def _just_created(task: NewTask, now: datetime) -> TaskRow:
-    return TaskRow(task.id, task.tenant, task.model, task.lane, now, task.external_id, task.metadata, task.webhook_url)
+    row = TaskRow(task.id, task.tenant, task.model, task.lane, now, task.external_id, task.metadata, task.webhook_url)
+    if task.not_before and task.not_before > now:
+        return row._replace(waiting_reason="not_before", waiting_until=task.not_before)
+    return row

@@ -1,4 +1,4 @@
-from sqlalchemy import CheckConstraint, Column, Index, Integer, LargeBinary, Table, Text, Uuid, text
+from sqlalchemy import CheckConstraint, Column, Double, Index, Integer, LargeBinary, Table, Text, Uuid, text
 from sqlalchemy.dialects.postgresql import JSON
 
 from llmspool.db.metadata import metadata, moment
@@ -8,7 +8,7 @@ from llmspool.jobs.tables import job_columns
 tasks = Table(
     "tasks",
     metadata,
-    *job_columns(),
+    *job_columns("tasks"),
     Column("lane", Text, nullable=False),
     Column("model", Text),
     Column("endpoint", Text, nullable=False, server_default="chat"),
@@ -16,10 +16,16 @@ tasks = Table(
     Column("webhook_url", Text),
     Column("max_attempts", Integer),
     Column("timeout_ms", Integer),
+    Column("input_estimate", Integer, nullable=False, server_default="0"),  # In tokens.
+    Column("max_tokens", Integer),
+    # Of the latest call, which may have gone to a fallback.
+    Column("called_model", Text),
+    Column("reserved_cost", Double),
+    moment("deadline"),
     moment("dismissed_at"),
     CheckConstraint("dismissed_at IS NULL OR status = 'failed'", "dismissed_once_failed"),
     CheckConstraint("model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'", "has_model"),
-    Index("tasks_by_status", "status", "tenant", "id"),
+    Index("tasks_by_deadline", "deadline", postgresql_where=text("deadline IS NOT NULL AND finished_at IS NULL")),
     Index("tasks_by_external_id", "external_id", "id", postgresql_where=text("external_id IS NOT NULL")),
     Index("tasks_dead_letters", "id", postgresql_where=text("status = 'failed' AND dismissed_at IS NULL")),
 )
@@ -31,6 +37,7 @@ task_requests = Table(
     Column("task_id", Uuid, primary_key=True),
     Column("metadata", LargeBinary, nullable=False),
     Column("key_hash", LargeBinary),
+    Column("repair", LargeBinary),  # The last answer that did not fit the schema, and why.
     Column("origin", JSON),  # The Kafka message that the task was made from.
     Column("body", LargeBinary, nullable=False),
 )

@@ -11,12 +11,29 @@ STATUSES = ("queued", "running", *ENDED)
 TASK_COLUMNS = """
     job.id, job.tenant, job.model, job.lane, job.created_at, job.external_id, request.metadata, job.webhook_url,
     job.status, job.run, job.attempts, job.started_at, job.finished_at, answer.result,
-    job.error_type, job.error_message, job.waiting_reason, CASE WHEN job.due_at > now() THEN job.due_at END,
+    job.error_type, job.error_message, waiting.reason, waiting.until,
     job.dismissed_at, request.origin::text
 """
-TASK_CONTENT = """
+# Its own due time, if that is ahead; else its model's notices; else why it was last set aside.
+_WAITING = """
+    SELECT reason, until FROM (
+        SELECT 0, coalesce(job.waiting_reason, 'retry'), job.due_at WHERE job.due_at > now()
+        UNION ALL
+        SELECT rank, reason, to_timestamp(until) FROM llmspool.model_states, ROWS FROM (
+            jsonb_to_recordset(state -> 'notices') AS (reason text, tenant text, until float8, stale_at float8)
+        ) WITH ORDINALITY AS notice (reason, tenant, until, stale_at, rank)
+        WHERE name = job.model AND coalesce(notice.tenant, job.tenant) = job.tenant
+            AND (to_timestamp(stale_at) > now()) IS NOT FALSE
+        UNION ALL
+        SELECT 1e6, CASE WHEN job.held OR job.waiting_reason = 'unknown_model' THEN job.waiting_reason
+            ELSE 'capacity' END, NULL
+    ) AS reasons (rank, reason, until)
+    WHERE job.status = 'queued' ORDER BY rank LIMIT 1
+"""
+TASK_CONTENT = f"""
     JOIN llmspool.task_requests AS request ON request.task_id = job.id
     LEFT JOIN llmspool.task_results AS answer ON answer.task_id = job.id
+    LEFT JOIN LATERAL ({_WAITING}) AS waiting ON true
 """
 SELECT_TASKS = f"SELECT {TASK_COLUMNS} FROM llmspool.tasks AS job {TASK_CONTENT}"
 

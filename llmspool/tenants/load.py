@@ -1,12 +1,9 @@
-"""How many unfinished tasks each tenant has, and whether there is room for more.
-
-Counting rows would cost more than storing them, and every transaction would queue for one counter. So each
-database backend adds to a row of its own, and a tenant's load is their sum.
-"""
+"""How many unfinished tasks each tenant has, and whether there is room for more."""
 
 from collections.abc import Iterable
 
 from llmspool.db.database import Database, Transaction
+from llmspool.db.tallies import Tally
 from llmspool.refusals import Overloaded
 from llmspool.settings import Settings
 from llmspool.tenants.tenant import SELECT_TENANTS, Tenant, tenant_from
@@ -15,13 +12,12 @@ from llmspool.tenants.tenant import SELECT_TENANTS, Tenant, tenant_from
 SAFE_ROOM = 200_000
 
 
+UNFINISHED = Tally("llmspool.unfinished_counts", ("tenant",), ("count",))
+
+
 def count_change(tasks: str, sign: int) -> str:
     """A statement, or part of one, that counts `tasks` in or out. They must have a `tenant` column."""
-    return f"""
-        INSERT INTO llmspool.unfinished_counts AS counted (tenant, backend, count)
-        SELECT tenant, pg_backend_pid(), {sign} * count(*) FROM {tasks} GROUP BY tenant
-        ON CONFLICT (tenant, backend) DO UPDATE SET count = counted.count + excluded.count
-    """
+    return UNFINISHED.add(f"SELECT tenant, {sign} * count(*) FROM {tasks} GROUP BY tenant")
 
 
 def room_of(tenant: Tenant, settings: Settings) -> int:
@@ -40,22 +36,3 @@ async def lock_tenants(tx: Transaction, names: Iterable[str]) -> dict[str, Tenan
 
 def overloaded(room: int) -> Overloaded:
     return Overloaded(f"This would pass the tenant's cap on unfinished tasks: there is room for {max(room, 0):,}.")
-
-
-async def fold_counts(db: Database) -> None:
-    """Keeps the rows few, as backends come and go."""
-    async with db.transaction() as tx:
-        await tx.execute(
-            """
-            WITH folded AS (
-                DELETE FROM llmspool.unfinished_counts WHERE (tenant, backend) IN (
-                    SELECT tenant, backend FROM llmspool.unfinished_counts
-                    WHERE backend <> 0 AND backend NOT IN (SELECT pid FROM pg_stat_activity) FOR UPDATE SKIP LOCKED
-                )
-                RETURNING tenant, count
-            )
-            INSERT INTO llmspool.unfinished_counts AS counted (tenant, backend, count)
-            SELECT tenant, 0, sum(count) FROM folded GROUP BY tenant ORDER BY tenant
-            ON CONFLICT (tenant, backend) DO UPDATE SET count = counted.count + excluded.count
-            """
-        )

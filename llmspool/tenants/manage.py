@@ -1,12 +1,12 @@
 """Creating and changing tenants."""
 
+import json
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 
 from llmspool.db.database import Database, Transaction
 from llmspool.db.signals import Signal
-from llmspool.kafka.topics import LANES
 from llmspool.refusals import Conflict, FieldError, Invalid, NotFound
 from llmspool.spool import Spool
 from llmspool.tenants.names import SYSTEM_TENANT
@@ -53,10 +53,13 @@ async def change_limits(spool: Spool, name: str, limits: Limits) -> Tenant:
 
 
 async def _set_limits(spool: Spool, tx: Transaction, name: str, limits: Limits) -> Tenant:
-    for field, listed, known in (("models", limits.models, spool.settings.models), ("lanes", limits.lanes, LANES)):
-        if unknown := [each for each in listed or () if each not in known]:
+    for field in ("models", "lanes", "model_limits"):
+        known = spool.settings.lanes if field == "lanes" else spool.settings.models
+        if unknown := [each for each in getattr(limits, field) or () if each not in known]:
             raise Invalid(FieldError(field, f"{unknown[0]} is not configured; choose from: {', '.join(known)}"))
     if given := limits.model_dump(include=limits.model_fields_set & Limits.model_fields.keys()):
+        if "model_limits" in given:
+            given["model_limits"] = json.dumps(given["model_limits"])
         changes = ", ".join(f"{field} = %({field})s" for field in given)
         await tx.execute(f"UPDATE llmspool.tenants SET {changes} WHERE name = %(name)s", given | {"name": name})
     tx.signal(Signal.TENANTS_CHANGED)

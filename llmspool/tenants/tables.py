@@ -1,4 +1,5 @@
-from sqlalchemy import ARRAY, BigInteger, Column, ForeignKey, Integer, LargeBinary, Table, Text, Uuid
+from sqlalchemy import ARRAY, BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, Table, Text, Uuid
+from sqlalchemy.dialects.postgresql import JSONB
 
 from llmspool.db.metadata import metadata, moment
 from llmspool.jobs.tables import flag
@@ -12,6 +13,9 @@ tenants = Table(
     Column("models", ARRAY(Text)),  # Null allows all, as for lanes.
     Column("lanes", ARRAY(Text)),
     Column("callback_topics", ARRAY(Text), nullable=False, server_default="{}"),
+    Column("model_limits", JSONB, nullable=False, server_default="{}"),
+    Column("spending_cap", Double),
+    Column("spending_period", Text, nullable=False, server_default="month"),
     Column("webhook_secret", Text, nullable=False),
     Column("previous_secret", Text),
     moment("previous_secret_expires_at"),

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from llmspool.settings.limits import RateLimits, SpendingCap
 from llmspool.settings.values import Name, TopicName
 
 Names = Annotated[list[Name], Field(max_length=1000)]
 
 
-class Limits(BaseModel):
+class Limits(SpendingCap):
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"max_unfinished": 50_000}]})
 
     max_unfinished: int | None = Field(
@@ -19,6 +20,7 @@ class Limits(BaseModel):
     models: Names | None = Field(None, description="The models that it may use. Null means all.")
     lanes: Names | None = Field(None, description="The lanes that it may use. Null means all.")
     callback_topics: list[TopicName] = Field([], max_length=1000, description="Where its results may be sent.")
+    model_limits: dict[Name, RateLimits] = Field({}, description="Its own limits on a model, within the model's.")
 
     def may_use_model(self, model: str) -> bool:
         return self.models is None or model in self.models
@@ -41,7 +43,7 @@ class Tenant(NewTenant):
 
 
 SELECT_TENANTS = """
-    SELECT max_unfinished, models, lanes, callback_topics, name, created_at,
+    SELECT spending_cap, spending_period, max_unfinished, models, lanes, callback_topics, model_limits, name, created_at,
         (SELECT coalesce(sum(count), 0)::bigint FROM llmspool.unfinished_counts WHERE tenant = name)
     FROM llmspool.tenants
 """

@@ -1,8 +1,9 @@
-"""Releases held deliveries as their receivers make room."""
+"""Releases held jobs as their receiver or tenant makes room."""
 
-from llmspool.jobs.holding import release_held, window_for
+from llmspool.jobs.holding import release_held
 from llmspool.spool import Spool
 
 
-async def release_held_deliveries(spool: Spool) -> None:
-    await release_held(spool.db, spool.deliveries, window_for(spool.settings.webhook_host_concurrency))
+async def release_held_jobs(spool: Spool) -> None:
+    for kind in spool.kinds:
+        await release_held(spool.db, kind)

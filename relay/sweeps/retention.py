@@ -1,10 +1,11 @@
 """Removes what has been kept long enough, in small steps."""
 
 from llmspool.db.database import FIRST_ID
+from llmspool.models.usage import USAGE
 from llmspool.spool import Spool
 from llmspool.tasks.erase import BATCH, erase_expired
 from llmspool.tasks.idempotency import forget_expired_keys
-from llmspool.tenants.load import fold_counts
+from llmspool.tenants.load import UNFINISHED
 
 
 class Retention:
@@ -22,4 +23,5 @@ class Retention:
         return 0 if await forget_expired_keys(self._spool.db, BATCH) == BATCH else None
 
     async def sweep_counts(self) -> None:
-        await fold_counts(self._spool.db)
+        for tally in (UNFINISHED, USAGE):
+            await tally.fold(self._spool.db)

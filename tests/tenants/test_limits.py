@@ -6,7 +6,7 @@ import psutil
 
 from cli.stack.postgres import Postgres
 from cli.stack.throwaway import KINDS
-from llmspool.tenants.load import fold_counts
+from llmspool.tenants.load import UNFINISHED
 from llmspool.tenants.manage import read_tenant
 from tests.conftest import started
 from tests.harness import eventually, task_body, unique
@@ -47,7 +47,7 @@ def test_at_the_cap_a_resend_still_gets_its_task_and_a_bulk_or_requeue_waits_for
 async def test_the_counts_of_closed_connections_are_folded_without_loss(spool):
     await submit_tasks(spool, 3)
     spool.sql("INSERT INTO unfinished_counts VALUES ('default', -1, 7), ('default', -2, -2)")
-    await fold_counts(spool.db)
+    await UNFINISHED.fold(spool.db)
     assert spool.sql("SELECT backend = 0, count FROM unfinished_counts ORDER BY 1") == [(False, 3), (True, 5)]
     assert (await read_tenant(spool.db, "default")).unfinished == 8
 

@@ -1,0 +1,1 @@
+"""What the workers share about each model: its limits, its health and what has been spent on it."""

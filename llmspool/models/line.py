@@ -1,0 +1,79 @@
+"""Whose turn it is, when a model has less room than there is work.
+
+Lanes take turns by their shares, and within a lane so do the workers. Each worker sees only its own
+partitions, so it leaves untaken the turns that fall to the others.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel
+
+from llmspool.models.allowance import Demand
+
+# A worker with work comes back sooner than this.
+PLACE_KEPT_SECONDS = 0.75
+
+
+class Turns(BaseModel):
+    """Shares out turns among lanes. A lane that was idle has saved none up, and none is ever left out."""
+
+    clock: float = 0
+    lanes: dict[str, float] = {}
+
+    def next(self, lanes: Iterable[str], shares: Mapping[str, int]) -> str:
+        return min(lanes, key=lambda lane: (self._start(lane) + 1 / shares.get(lane, 1), -shares.get(lane, 1)))
+
+    def wake(self, lane: str) -> None:
+        """For a lane that had no work."""
+        self.lanes[lane] = max(self._start(lane), self.clock)
+
+    def take(self, lane: str, shares: Mapping[str, int]) -> None:
+        self.clock = max(self.clock, self._start(lane))
+        self.lanes[lane] = self._start(lane) + 1 / shares.get(lane, 1)
+
+    def give_back(self, lane: str, shares: Mapping[str, int]) -> None:
+        self.lanes[lane] -= 1 / shares.get(lane, 1)
+        self.clock = min(self.clock, self.lanes[lane])
+
+    def _start(self, lane: str) -> float:
+        return self.lanes.get(lane, self.clock)
+
+
+class Place(BaseModel):
+    worker: str
+    lane: str
+    waiting: int
+    first: Demand
+    seen_at: float
+    served: int = 0  # The number of its last turn.
+
+
+class Line(BaseModel):
+    turns: Turns = Turns()
+    places: list[Place] = []
+    served: int = 0
+
+    def join(self, worker: str, wanted: Mapping[str, list[Demand]], now: float) -> None:
+        """Replaces the worker's places, keeping its standing in each lane."""
+        present = [place for place in self.places if now - place.seen_at < PLACE_KEPT_SECONDS]
+        for lane in wanted.keys() - {place.lane for place in present}:
+            self.turns.wake(lane)
+        standing = {place.lane: place.served for place in present if place.worker == worker}
+        self.places = [place for place in present if place.worker != worker] + [
+            Place(worker=worker, lane=lane, waiting=len(each), first=each[0], seen_at=now, served=standing.get(lane, 0))
+            for lane, each in wanted.items()
+        ]
+
+    def next(self, shares: Mapping[str, int]) -> Place:
+        lane = self.turns.next({place.lane for place in self.places if place.waiting}, shares)
+        return min((place for place in self.places if place.waiting and place.lane == lane), key=lambda p: p.served)
+
+    def serve(self, worker: str, lane: str, shares: Mapping[str, int]) -> None:
+        self.turns.take(lane, shares)
+        self.served += 1
+        place = self.place_of(worker, lane)
+        place.served = self.served
+        place.waiting -= 1
+
+    def place_of(self, worker: str, lane: str) -> Place:
+        return next(place for place in self.places if (place.worker, place.lane) == (worker, lane))

@@ -1,0 +1,28 @@
+"""Ends the tasks whose deadline has passed."""
+
+from llmspool.db.database import array
+from llmspool.db.signals import Signal
+from llmspool.jobs.attempts import close_running_attempts
+from llmspool.jobs.end import end
+from llmspool.jobs.kind import Ending
+from llmspool.spool import Spool
+
+BATCH = 1000
+ERROR_TYPE = "deadline_exceeded"
+
+
+async def end_overdue(spool: Spool) -> int:
+    """A call in progress is aborted."""
+    async with spool.db.transaction() as tx:
+        rows = await tx.fetch(
+            f"""
+            SELECT id, lease_until IS NOT NULL FROM llmspool.tasks WHERE deadline <= now() AND finished_at IS NULL
+            LIMIT {BATCH} FOR UPDATE SKIP LOCKED
+            """
+        )
+        if running := [task_id for task_id, is_running in rows if is_running]:
+            await close_running_attempts(tx, spool.tasks, running, "aborted")
+            tx.signal(Signal.CALLS_UNWANTED, running)
+        message = "The deadline passed before the task ended."
+        await end(tx, spool.tasks, [Ending(task_id, "failed", ERROR_TYPE, message) for task_id, _ in rows])
+    return len(rows)

@@ -1,0 +1,1 @@
+"""A model as one worker sees it: its calls, its gate and its health."""

@@ -1,0 +1,171 @@
+"""Calls one model, and turns what happens into an outcome."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import httpx
+from pydantic_core import to_json
+
+from llmspool.jobs.leases import Claimant, Reference
+from llmspool.jobs.outcomes import Claim, Failure, NotCalled, Outcome, Success
+from llmspool.models.passage import Passage, pass_gate
+from llmspool.models.prices import ASSUMED_CAP
+from llmspool.models.usage import record_probe
+from llmspool.runtime.loops import until_database_answers
+from llmspool.spool import Spool
+from llmspool.tasks.kind import TaskDetails
+from worker.http import HttpClient, NoReply
+from worker.models.health import PARKING_REASONS, Health
+from worker.models.meter import Meter
+from worker.providers.provider import Prepared, Provider
+from worker.providers.reading import Blame, CallError, Reading
+from worker.proxies import Proxies
+from worker.retries import model_gaps, next_delay
+
+UNKNOWN_MODEL_WAIT_SECONDS = 10
+PROBE_TIMEOUT_SECONDS = 30
+# A task throttled more often than this may itself be the cause, and is judged like any other failure.
+PLAIN_THROTTLES = 3
+
+
+@dataclass(slots=True, kw_only=True)
+class ModelFailure(Failure):
+    error: CallError
+
+
+class ModelCaller:
+    def __init__(self, spool: Spool, name: str, http: HttpClient, proxies: Proxies) -> None:
+        self.model: str | None = name
+        self.meter = Meter()
+        self.health = Health(spool.db, name, self._probe)
+        self._name = name
+        self._spool = spool
+        self._settings = spool.settings
+        self._http = http
+        self._provider = Provider(name, spool.settings.models[name])
+        self._proxy: httpx.Proxy | None = proxies.for_url(self._provider.url)
+        self._clock_offset = 0.0  # The database's time, less the monotonic clock.
+        self._capped_tenants: set[str] = set()
+
+    async def pass_gate(self, offers: Sequence[Reference], claimant: Claimant, *, as_fallback: bool) -> Passage:
+        passage = await pass_gate(
+            self._spool, self._name, offers, claimant, self.meter.take_news(), as_fallback=as_fallback
+        )
+        self._clock_offset = passage.now - time.monotonic()
+        self._capped_tenants -= {claim.tenant for claim in passage.claims}
+        self._capped_tenants |= passage.capped_tenants
+        self.meter.admitted(passage)
+        self.health.saw(passage.state)
+        return passage
+
+    async def call(self, claim: Claim) -> Outcome:
+        task = TaskDetails._make(claim.details)
+        if not task.allowed:
+            message = f"The tenant may no longer use the model {task.model}. Nothing was sent."
+            return NotCalled(error_type="model_not_allowed", error_message=message)
+        # A spending cap holds only if the answer is no longer than what was reserved for it.
+        capped = claim.tenant in self._capped_tenants or self._settings.models[self._name].spending_cap is not None
+        prepared = self._provider.prepare(
+            task.body,
+            idempotency_key=f"{claim.id}-{claim.run}",
+            repair=task.repair,
+            default_cap=ASSUMED_CAP if capped else None,
+        )
+        if isinstance(prepared, CallError):
+            return NotCalled(error_type=prepared.type, error_message=prepared.message)
+
+        started = time.monotonic()
+        seconds = task.timeout_ms / 1000 if task.timeout_ms else self._settings.timeout_seconds
+        reading, status, response = await self._send(prepared, seconds)
+        answer = reading.answer
+        if _provider_works(answer):
+            self.health.worked(started)
+            self.meter.answered(claim, reading)
+        outcome = (
+            self._failure(claim, task, answer)
+            if isinstance(answer, CallError)
+            else Success(result=to_json(answer, inf_nan_mode="null"), response=response)
+        )
+        outcome.http_status, outcome.cost = status, reading.cost
+        outcome.input_tokens, outcome.output_tokens = reading.input_tokens, reading.output_tokens
+        return outcome
+
+    async def judge(self, claim: Claim, failure: Failure) -> None:
+        if not isinstance(failure, ModelFailure) or _provider_works(failure.error):
+            return
+        error = failure.error
+        if error.blame is Blame.THROTTLE and claim.attempt <= PLAIN_THROTTLES:
+            self.meter.throttled(claim.claimed_at.timestamp(), error.retry_after)
+        elif await self.health.is_tasks_fault(claim):
+            return
+        # The gate keeps it from the provider until that is ready. A wait asked of this very task stands.
+        throttled = error.blame is Blame.THROTTLE
+        failure.spends_attempt, failure.waiting_reason = False, "rate_limit" if throttled else None
+        failure.retry_in = error.retry_after if throttled else 0
+
+    def settled(self, claim: Claim) -> None:
+        self.meter.settled(claim)
+
+    async def _send(self, prepared: Prepared, seconds: float) -> tuple[Reading, int | None, bytes]:
+        try:
+            reply = await self._http.post(
+                self._provider.url,
+                prepared.headers,
+                prepared.body,
+                seconds=seconds,
+                max_bytes=self._settings.max_response_bytes,
+                proxy=self._proxy,
+            )
+        except NoReply as silence:
+            error_type = "timeout" if silence.timed_out else "provider_error"
+            return Reading(CallError(Blame.OUTAGE, error_type, str(silence), 0, silence.maybe_sent)), None, b""
+        return self._provider.read(prepared, reply), reply.status, reply.body
+
+    def _failure(self, claim: Claim, task: TaskDetails, error: CallError) -> ModelFailure:
+        gaps = [] if error.blame is Blame.REQUEST else model_gaps(self._settings, task.lane, task.max_attempts)
+        delay = next_delay(gaps, claim.failures, error.retry_after)
+        return ModelFailure(
+            error=error,
+            error_type=error.type,
+            error_message=error.message,
+            possibly_billed=error.possibly_billed,
+            retry_in=0 if error.repair and delay is not None else delay,  # Waiting would not make a repair likelier.
+            hint=error.repair,
+        )
+
+    async def _probe(self) -> CallError | None:
+        """None if the provider serves the model."""
+        sent_at = time.monotonic() + self._clock_offset
+        seconds = min(PROBE_TIMEOUT_SECONDS, self._settings.timeout_seconds)
+        reading, _, _ = await self._send(self._provider.probe(), seconds)
+        if reading.input_tokens is not None:
+            used = (reading.input_tokens, reading.output_tokens or 0, reading.cost or 0)
+            await until_database_answers("record a probe", lambda: record_probe(self._spool.db, self._name, *used))
+        error = reading.answer
+        if not isinstance(error, CallError) or _provider_works(error):
+            return None
+        if error.blame is Blame.THROTTLE:
+            self.meter.throttled(sent_at, error.retry_after)
+        return error
+
+
+class UnknownModel:
+    """Passes a task on to a worker with newer settings."""
+
+    model = None
+
+    async def call(self, claim: Claim) -> Outcome:
+        return NotCalled(retry_in=UNKNOWN_MODEL_WAIT_SECONDS, waiting_reason="unknown_model")
+
+    async def judge(self, claim: Claim, failure: Failure) -> None:
+        pass
+
+    def settled(self, claim: Claim) -> None:
+        pass
+
+
+def _provider_works(answer: object) -> bool:
+    return not isinstance(answer, CallError) or (
+        answer.blame is not Blame.THROTTLE and answer.blame not in PARKING_REASONS
+    )
