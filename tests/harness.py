@@ -56,6 +56,9 @@ class Api(httpx.Client):
         assert task["finished_at"], task
         return task
 
+    def until_waiting(self, task, reason):
+        return eventually(lambda: (waiting := self.read(task)["waiting"]) and waiting["reason"] == reason and waiting)
+
     def attempts(self, task):
         return self.expect(200, "GET", f"/tasks/{task['id']}/attempts")["data"]
 
@@ -106,6 +109,9 @@ class Deployment(Throwaway):
         crashed = [role.name for role in self.roles if role.returncode in (-signal.SIGSEGV, -signal.SIGABRT)]
         super().close()
         assert not crashed
+
+    def model(self, name):
+        return next(each for each in self.admin.get("/admin/models").json()["data"] if each["name"] == name)
 
     def count(self, table, where="true"):
         return self.sql(f"SELECT count(*) FROM {table} WHERE {where}")[0][0]

@@ -47,6 +47,13 @@ class Scripted(Process):
     def count(self) -> int:
         return int(self._control("count"))
 
+    def calls_to(self, model: str) -> list[dict[str, Any]]:
+        return [call for call in self.calls("") if call["model"] == model]
+
+    def set_rule(self, model: str, **rule: Any) -> None:
+        """The fields are those of `Rule`. With none, the model follows each call's script again."""
+        self._control("rule", json.dumps([model, rule]))
+
     def open_gate(self, gate: str) -> None:
         self._control("open", gate)
 

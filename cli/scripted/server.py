@@ -24,9 +24,12 @@ import httptools
 import orjson
 import uvloop
 
+from cli.scripted.limits import Rule
+
 KEY_LENGTH = 80
 PIECE_BYTES = 64 * 1024
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+USAGE = {"prompt_tokens": 16, "completion_tokens": 40, "total_tokens": 56}
 Step = dict[str, Any]
 
 
@@ -35,6 +38,7 @@ class Stage:
         self.keep_bodies = keep_bodies
         self.calls: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self.gates: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self.rules: dict[str, Rule] = {}
         self.count = 0
 
     def control(self, action: str, argument: str) -> Any:
@@ -43,8 +47,12 @@ class Stage:
                 self.gates[argument].set()
             case "calls":
                 return {key: calls for key, calls in self.calls.items() if key.startswith(argument)}
+            case "rule":
+                model, rule = orjson.loads(argument)
+                self.rules[model] = Rule(**rule)
             case "forget":
                 self.calls.clear()
+                self.rules.clear()
         return self.count
 
 
@@ -97,18 +105,20 @@ class Exchange(asyncio.Protocol):
             request = orjson.loads(body)
             content = request["messages"][-1]["content"]
             key = (content if isinstance(content, str) else content[0].get("text", ""))[:KEY_LENGTH]
-            script, keep = request.get("script"), self._stage.keep_bodies
+            script, keep, model = request.get("script"), self._stage.keep_bodies, request["model"]
         else:
-            key, script, keep = path, orjson.loads(parse_qs(query).get("script", ["null"])[0]), True
+            key, script, keep, model = path, orjson.loads(parse_qs(query).get("script", ["null"])[0]), True, ""
 
         self._stage.count += 1
-        self._call = {"serial": self._stage.count, "at": time.time()}
+        self._call = {"serial": self._stage.count, "at": time.time(), "model": model}
         if keep:
             headers = {name.decode().lower(): value.decode() for name, value in self._headers.items()}
             self._call |= {"url": self._url.decode(), "headers": headers, "body": body.decode()}
         calls = self._stage.calls[key]
         calls.append(self._call)
         step: Step = script[min(len(calls), len(script)) - 1] if script else {}
+        if rule := self._stage.rules.get(model):
+            step = rule.apply(step, USAGE["total_tokens"])
         if step.keys() & {"gate", "delay", "trickle", "stream"}:
             self._waiting = asyncio.create_task(self._answer_later(key, step))
         else:
@@ -141,6 +151,7 @@ class Exchange(asyncio.Protocol):
         if step.get("hang_up"):
             self._transport.abort()
             return
+        self._call["answered_at"] = time.time()
         status = self._call["status"] = step.get("status", 200)
         if "raw" in step:
             body = step["raw"].encode("latin-1")
@@ -150,7 +161,7 @@ class Exchange(asyncio.Protocol):
             body = orjson.dumps({"error": {"message": f"Scripted {status}."}})
         else:
             text = step.get("content", f"Answer {self._call['serial']} to {key}") + "." * step.get("size", 0)
-            body = orjson.dumps(completion(text))
+            body = orjson.dumps(completion(text) | {"model": self._call["model"]})
         self._send(status, step.get("headers", {}), body)
 
     def _send(self, status: int, headers: dict[str, str], body: bytes) -> None:
@@ -166,7 +177,7 @@ def completion(text: str | None, finish_reason: str = "stop") -> dict[str, Any]:
         "created": 1_798_761_600,
         "model": "scripted",
         "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}],
-        "usage": {"prompt_tokens": 16, "completion_tokens": 40, "total_tokens": 56},
+        "usage": USAGE,
     }
 
 

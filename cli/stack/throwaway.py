@@ -8,12 +8,14 @@ from typing import Any, Literal
 
 import httpx
 import psycopg
+from confluent_kafka import ConsumerGroupState
 
 from cli.scripted.process import Scripted
 from cli.stack.kafka import Kafka
 from cli.stack.postgres import Postgres
 from cli.stack.roles import Role
 from llmspool.db.migrate import migrate_database
+from llmspool.kafka.clients import new_admin
 from llmspool.kafka.provisioning import create_topics
 from llmspool.kafka.topics import Topics
 from llmspool.settings import Settings
@@ -84,6 +86,18 @@ class Throwaway:
         for role in roles:
             role.wait_ready()
         return roles
+
+    def until_workers_share(self) -> None:
+        """A worker is ready once it has joined, which is before the others have heard of it."""
+        admin, group = new_admin(self.settings), self.topics.worker_group
+
+        def settled() -> bool:
+            described = admin.describe_consumer_groups([group])[group].result()
+            return described.state == ConsumerGroupState.STABLE and len(described.members) == len(
+                self.running("worker")
+            )
+
+        self.running("worker")[-1].wait_until(settled)
 
     def running(self, kind: Kind) -> list[Role]:
         return [role for role in self.roles if role.kind == kind and role.running]

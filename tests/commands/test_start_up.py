@@ -47,6 +47,7 @@ def test_roles_refuse_an_unmigrated_database_and_migrate_mends_it(deploy):
     assert spool.command("migrate").stdout.endswith("All topics exist.\n")
     topics = {name: each for name, each in spool.kafka_admin.list_topics().topics.items() if spool.name in name}
     suffixes = {"jobs", "jobs.retry", "jobs.dlq", "webhooks", "webhooks.retry"}
+    suffixes |= {"jobs.batch.default", "jobs.batch.default.retry"}
     assert {name.removeprefix(f"{spool.name}.") for name in topics} == suffixes
     assert {len(each.partitions) for each in topics.values()} == {3}
     [config] = spool.kafka_admin.describe_configs([ConfigResource("topic", spool.jobs_topic)]).values()

@@ -137,7 +137,7 @@ async def test_an_outbox_row_that_commits_late_is_neither_skipped_nor_taken_for_
 
 
 async def test_only_what_was_published_before_the_mark_counts_as_lost(spool):
-    [queue] = spool.tasks.queues
+    queue = spool.tasks.queues[0]
     lost, claimed = await submit_tasks(spool, 2)
     await claim(spool, [claimed])
     spool.sql("DELETE FROM outbox")
@@ -172,7 +172,7 @@ async def test_a_key_that_a_refused_bulk_wanted_goes_to_the_next_in_the_same_sta
     ["status = 'done'", "status = 'running'", "status = 'succeeded'", "error_type = 'timeout'", "failures = 9"],
 )
 def test_the_schema_refuses_an_impossible_state(shared, api, change):
-    task = api.submit({"status": 429, "headers": {"retry-after": "3600"}})
-    eventually(lambda: api.read(task)["waiting"])
+    task = api.submit({"status": 503, "headers": {"retry-after": "3600"}})
+    api.until_waiting(task, "retry")
     with pytest.raises(psycopg.errors.CheckViolation):
         shared.sql(f"UPDATE tasks SET {change} WHERE id = %s", task["id"])

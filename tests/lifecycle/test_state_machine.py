@@ -122,11 +122,22 @@ class Lifecycle(RuleBasedStateMachine):
         )
         assert sorted(known) == sorted((call.id, call.dispatch) for call in self.calls)
 
+    @invariant()
+    def the_running_totals_match_the_rows(self):
+        assert self.sql(
+            """
+            SELECT (SELECT sum(count) FROM llmspool.unfinished_counts)
+                    = (SELECT count(*) FROM llmspool.tasks WHERE finished_at IS NULL),
+                (SELECT (coalesce(sum(calls), 0), coalesce(sum(possibly_billed_calls), 0)) FROM llmspool.usage)::text
+                    = (SELECT (count(*), count(*) FILTER (WHERE possibly_billed)) FROM llmspool.attempts)::text
+            """
+        ) == [(True, True)]
+
     def teardown(self):
         """From any state, the sweeps and one healthy worker end every task."""
         self.expire_leases()
         self.lose_the_unread_messages()
-        [queue] = self.spool.tasks.queues
+        queue = self.spool.tasks.queues[0]
         self.sql("UPDATE llmspool.tasks SET due_at = '2020-01-01' WHERE status = 'queued' RETURNING 1")
         before = self.run(published_until(self.spool.db, [queue.topic]))
         self.run(redispatch_unclaimed(self.spool.db, self.spool.tasks, queue, before))

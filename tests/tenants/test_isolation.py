@@ -31,6 +31,7 @@ def test_no_route_shows_or_changes_another_tenants_task(api, owner, stranger, sc
         ("get", "/dead-letters"): ({"params": {"tenant": owner.tenant}}, empty),
         ("post", "/dead-letters/requeue"): (by_id, nothing),
         ("post", "/dead-letters/dismiss"): ({"json": {"tenant": owner.tenant}}, nothing),
+        ("get", "/usage"): ({"params": {"tenant": owner.tenant}}, {"data": [], "currency": "USD"}),
         ("post", "/webhooks/redeliver"): ({"json": SINCE}, {"count": 0, "dry_run": False}),
     }
     nothing_of_others = {

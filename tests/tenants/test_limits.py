@@ -57,9 +57,9 @@ def test_allow_lists_bind_submits_requeues_and_tasks_already_queued(deploy, scri
     tenant = spool.new_tenant()
     dead = tenant.run({"status": 400}, {}, model="outside")
     waiting = tenant.submit(
-        {"status": 429, "headers": {"retry-after": "3600"}}, model="outside", prompt=(key := unique())
+        {"status": 503, "headers": {"retry-after": "3600"}}, model="outside", prompt=(key := unique())
     )
-    eventually(lambda: tenant.read(waiting)["waiting"])
+    tenant.until_waiting(waiting, "retry")
 
     spool.admin.expect(200, "PATCH", f"/admin/tenants/{tenant.tenant}", json={"models": ["default"]})
     for model in ("outside", "outside-v2"):

@@ -29,7 +29,7 @@ def test_retention_removes_old_ended_tasks_and_nothing_that_is_still_wanted(depl
     api = spool.api
     kept = {
         "running": api.submit({"gate": unique()}),
-        "queued": api.submit({"status": 429, "headers": {"retry-after": "3600"}}),
+        "queued": api.submit({"status": 503, "headers": {"retry-after": "3600"}}),
         "dead letter": api.run({"status": 400}),
         "being retried": api.run(webhook_url=scripted.webhook_url(unique(), {"status": 500})),
         "given up on": api.run(webhook_url=scripted.webhook_url(unique(), {"status": 410})),

@@ -37,7 +37,12 @@ def test_variables_win_over_the_file_however_both_were_saved(tmp_path, encoding)
 def test_the_default_model_has_the_plain_topic():
     model = {"base_url": "http://127.0.0.1:1", "name": "x"}
     topics = Topics(load_settings(models={"a": model, "b": model}, default_model="b"))
-    assert [queue.topic for queue in topics.task_queues] == ["llm.jobs.default.a", "llm.jobs"]
+    assert [queue.topic for queue in topics.task_queues] == [
+        "llm.jobs.default.a",
+        "llm.jobs",
+        "llm.jobs.batch.a",
+        "llm.jobs.batch.b",
+    ]
     assert load_settings(models={"a": model, "b": model}).default_model is None
 
 

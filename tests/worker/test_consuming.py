@@ -62,7 +62,11 @@ def test_two_workers_share_each_topic(deploy):
     def shares():
         group = spool.kafka_admin.describe_consumer_groups([spool.topics.worker_group])[spool.topics.worker_group]
         assignments = [member.assignment.topic_partitions for member in group.result().members]
-        return sum(map(len, assignments)) == 48 and min(map(len, assignments)) > 0 and assignments
+        return (
+            sum(map(len, assignments)) == 12 * len(spool.topics.consumed)
+            and min(map(len, assignments)) > 0
+            and assignments
+        )
 
     for assigned in eventually(shares):
         for topic in spool.topics.consumed:
@@ -87,7 +91,7 @@ def test_a_task_for_a_model_this_worker_does_not_know_waits_and_says_so(deploy, 
     models = {"other": {"base_url": scripted.base_url, "name": "other"}}
     [stranger] = spool.start("worker", model_base_url=None, models=models)
     task = spool.api.submit()
-    assert eventually(lambda: spool.api.read(task)["waiting"])["reason"] == "unknown_model"
+    assert spool.api.until_waiting(task, "unknown_model")
     stranger.stop()
     assert (spool.api.attempts(task), spool.count("outbox")) == ([], 0)
     spool.sql("UPDATE tasks SET due_at = now()")

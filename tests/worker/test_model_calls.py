@@ -45,8 +45,8 @@ def test_attempts_run_out(api, scripted):
 
 def test_retry_after_is_waited_out_in_the_outbox_while_others_run(deploy, scripted):
     spool = deploy(*KINDS, concurrency=1, topic_partitions=1)
-    task = spool.api.submit({"status": 429, "headers": {"retry-after": "3600"}}, {})
-    waiting = eventually(lambda: spool.api.read(task)["waiting"])
+    task = spool.api.submit({"status": 503, "headers": {"retry-after": "3600"}}, {})
+    waiting = spool.api.until_waiting(task, "retry")
     called = datetime.fromisoformat(spool.api.attempts(task)[0]["started_at"])
     assert waiting["reason"] == "retry"
     assert 3600 <= (datetime.fromisoformat(waiting["until"]) - called).total_seconds() < 3900
