@@ -1,10 +1,10 @@
 import argparse
 import statistics
 
-from bench import large, scenarios
+from bench import large, providers, scenarios
 from bench.rig import running_rig
 
-SCENARIOS = scenarios.SCENARIOS | large.SCENARIOS
+SCENARIOS = scenarios.SCENARIOS | large.SCENARIOS | providers.SCENARIOS
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"by default all of: {', '.join(SCENARIOS)}")
@@ -16,7 +16,7 @@ if unknown := set(arguments.scenarios) - set(SCENARIOS):
 with running_rig() as rig:
     for name in arguments.scenarios or SCENARIOS:
         print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
-        runs = [SCENARIOS[name](rig) for _ in range(arguments.runs)]
+        runs = [SCENARIOS[name](rig) for _ in range(1 if name == "outage" else arguments.runs)]
         for figure in runs[0]:
             values = sorted(run[figure] for run in runs)
-            print(f"  {figure:22}{statistics.median(values):10,.1f}   ({values[0]:,.1f} to {values[-1]:,.1f})")
+            print(f"  {figure:26}{statistics.median(values):10,.1f}   ({values[0]:,.1f} to {values[-1]:,.1f})")

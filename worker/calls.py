@@ -6,7 +6,6 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
 
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Claim, Failure, HandedBack, NotCalled, Outcome, Report, Success
@@ -19,15 +18,17 @@ from worker.leases import Call, Leases
 from worker.offsets import Received
 
 
-class Caller(Protocol):
-    model: str | None
+class Caller:
+    model: str | None = None
 
-    async def call(self, claim: Claim) -> Outcome: ...
+    async def call(self, claim: Claim) -> Outcome:
+        raise NotImplementedError
 
     async def judge(self, claim: Claim, failure: Failure) -> None:
         """May change whether the failure spends an attempt, and what follows it."""
 
-    def settled(self, claim: Claim) -> None: ...
+    def settled(self, claim: Claim) -> None:
+        """Its outcome is stored."""
 
 
 class Calls:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 import httpx
+from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
 from llmspool.settings import SettingError, Settings
@@ -59,6 +60,13 @@ def trust(settings: Settings) -> ssl.SSLContext:
     return context
 
 
+class _Response(aiohttp.ClientResponse):
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        await super().start(connection)
+        self.reason = None  # The transport would raise on one that is not UTF-8, and lose the answer.
+        return self
+
+
 class HttpClient:
     """Follows no redirect, keeps no cookie and unpacks nothing."""
 
@@ -69,6 +77,7 @@ class HttpClient:
         self._session = aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
+            response_class=_Response,
             read_bufsize=READ_AHEAD_BYTES,
             max_headers=MAX_HEADERS,
             max_field_size=MAX_HEADER_BYTES,

@@ -11,18 +11,16 @@ from llmspool.deliveries.kind import DeliveryDetails
 from llmspool.jobs.outcomes import Claim, Failure, Outcome, Success
 from llmspool.settings.loading import environment
 from llmspool.spool import Spool
+from worker.calls import Caller
 from worker.http import JSON_HEADERS, NoReply, retry_after
 from worker.proxies import Proxies
 from worker.receivers import AddressRefused, Receivers
 from worker.retries import WEBHOOK_GAPS, next_delay
 
 
-class WebhookCaller:
+class WebhookCaller(Caller):
     def __init__(self, spool: Spool) -> None:
         self._receivers = Receivers(spool.settings, spool.guard, Proxies(environment()), aiohttp.DefaultResolver())
-
-    def model_of(self, claim: Claim) -> None:
-        return None
 
     async def call(self, claim: Claim) -> Outcome:
         delivery = DeliveryDetails._make(claim.details)

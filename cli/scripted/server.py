@@ -9,7 +9,7 @@ a webhook's is JSON in the `script` query parameter. A step may have:
     hang_up   close the connection without answering
     trickle   send a blank line every this many seconds, for ever
     stream    answer with this many bytes of padding, in chunks, as fast as the client reads them
-    status, headers, and one of content (the answer's text), json, raw (Latin-1) or size (bytes of padding)
+    status, reason, headers, and one of content (the answer's text), json, raw (Latin-1) or size (bytes of padding)
 """
 
 import asyncio
@@ -162,12 +162,12 @@ class Exchange(asyncio.Protocol):
         else:
             text = step.get("content", f"Answer {self._call['serial']} to {key}") + "." * step.get("size", 0)
             body = orjson.dumps(completion(text) | {"model": self._call["model"]})
-        self._send(status, step.get("headers", {}), body)
+        self._send(status, step.get("headers", {}), body, step.get("reason", "X"))
 
-    def _send(self, status: int, headers: dict[str, str], body: bytes) -> None:
+    def _send(self, status: int, headers: dict[str, str], body: bytes, reason: str = "X") -> None:
         extra = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        head = f"HTTP/1.1 {status} X\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n{extra}\r\n"
-        self._transport.write(head.encode() + body)
+        head = f"HTTP/1.1 {status} {reason}\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n{extra}\r\n"
+        self._transport.write(head.encode("latin-1") + body)
 
 
 def completion(text: str | None, finish_reason: str = "stop") -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -11,6 +12,7 @@ import httpx
 Address = IPv4Address | IPv6Address
 
 REFUSAL = "is a private or loopback address, which LLMSPOOL_WEBHOOK_ALLOW does not list"
+_HOST = re.compile(r"[\w.:-]+")
 _NAT64 = IPv6Network("64:ff9b::/96")
 # Older Pythons call the first global; the second is Azure's host agent, private in all but number.
 _ALSO_PRIVATE = (IPv4Network("192.0.0.0/24"), IPv4Network("168.63.129.16/32"))
@@ -39,10 +41,13 @@ class AddressGuard:
         """Returns the URL as it will be called. Names are judged later, by the address connected to."""
         try:
             url = httpx.URL(text)
-            host = url.raw_host.decode()
+            # Each of these raises for a URL that could not be sent to.
+            host = httpx.Request("POST", url).url.raw_host.decode()
+            host.encode("idna")
+            f"{url.username}{url.password}".encode("latin-1")
         except (httpx.InvalidURL, UnicodeError):
             raise ValueError("is not a valid URL") from None
-        if url.scheme not in ("http", "https") or not host or "%" in host or not 0 < (url.port or 1) < 65536:
+        if url.scheme not in ("http", "https") or not _HOST.fullmatch(host) or not 0 < (url.port or 1) < 65536:
             raise ValueError("must be an http:// or https:// URL")
         addresses = known_addresses(host)
         if addresses and not self.trusts_host(host) and not any(map(self.permits, addresses)):

@@ -19,7 +19,20 @@ def test_private_addresses_are_refused_however_they_are_spelt(host):
         AddressGuard([]).check_url(f"http://{host}/hook")
 
 
-@pytest.mark.parametrize("url", ["file:///etc/passwd", "http://", "http://a b/", "http://a/\r\nx: y", "http://a:99999"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "file:///etc/passwd",
+        "http://",
+        "http://a b/",
+        "http://a/\r\nx: y",
+        "http://a:99999",
+        "http://u:密码@a/",
+        "http://a\\b/",
+        "http://xn--0/",
+        "http://a..b/",
+    ],
+)
 def test_what_is_no_web_address_is_refused(url):
     with pytest.raises(ValueError, match="URL"):
         AddressGuard([]).check_url(url)

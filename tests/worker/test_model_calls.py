@@ -96,7 +96,7 @@ def test_odd_text_in_answers_and_errors_fails_no_neighbour(api, scripted):
         task_body({"gate": gate, "status": 400, "raw": json.dumps({"error": {"message": odd}})}),
         task_body({"gate": gate, "raw": json.dumps(completion("caf#")).replace("#", "\xe9")}),
         task_body({"gate": gate, "json": completion("ok") | {"usage": {"prompt_tokens": 2**40}, "model": 3}}),
-        task_body({"gate": gate}),
+        task_body({"gate": gate, "reason": "R\xe9ussi"}),
     ]
     tasks = api.submit_many(bodies)
     eventually(lambda: all(scripted.calls(body["prompt"]) for body in bodies))

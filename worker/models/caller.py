@@ -15,6 +15,7 @@ from llmspool.models.usage import record_probe
 from llmspool.runtime.loops import until_database_answers
 from llmspool.spool import Spool
 from llmspool.tasks.kind import TaskDetails
+from worker.calls import Caller
 from worker.http import HttpClient, NoReply
 from worker.models.health import PARKING_REASONS, Health
 from worker.models.meter import Meter
@@ -34,9 +35,9 @@ class ModelFailure(Failure):
     error: CallError
 
 
-class ModelCaller:
+class ModelCaller(Caller):
     def __init__(self, spool: Spool, name: str, http: HttpClient, proxies: Proxies) -> None:
-        self.model: str | None = name
+        self.model = name
         self.meter = Meter()
         self.health = Health(spool.db, name, self._probe)
         self._name = name
@@ -150,19 +151,11 @@ class ModelCaller:
         return error
 
 
-class UnknownModel:
+class UnknownModel(Caller):
     """Passes a task on to a worker with newer settings."""
-
-    model = None
 
     async def call(self, claim: Claim) -> Outcome:
         return NotCalled(retry_in=UNKNOWN_MODEL_WAIT_SECONDS, waiting_reason="unknown_model")
-
-    async def judge(self, claim: Claim, failure: Failure) -> None:
-        pass
-
-    def settled(self, claim: Claim) -> None:
-        pass
 
 
 def _provider_works(answer: object) -> bool:
