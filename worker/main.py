@@ -15,7 +15,7 @@ from llmspool.spool import Spool
 from worker.buffer import Buffer
 from worker.calls import Calls
 from worker.consumer import JobConsumer
-from worker.gates import OpenGate
+from worker.gates import Gate, OpenGate
 from worker.http import HttpClient, trust
 from worker.inbox import UNKNOWN, SchedulerInbox
 from worker.models.caller import ModelCaller, UnknownModel
@@ -66,13 +66,13 @@ async def main(role: Role) -> None:
 def _task_schedulers(spool: Spool, calls: Calls, models: dict[str, ModelCaller]) -> dict[str, Scheduler]:
     settings = spool.settings
     slots = Slots(settings.concurrency, len(models), settings.request_memory_bytes, settings.max_losses)
-    gates = {
+    gates: dict[str, Gate] = {
         name: ModelGate(caller, [models[each] for each in settings.models[name].fallbacks])
         for name, caller in models.items()
     }
+    gates[UNKNOWN] = OpenGate(spool, spool.tasks, UnknownModel())
     return {
-        name: Scheduler(spool, calls, Buffer(name, slots, settings.lane_shares), gate)
-        for name, gate in {**gates, UNKNOWN: OpenGate(spool, spool.tasks, UnknownModel())}.items()
+        name: Scheduler(spool, calls, Buffer(name, slots, settings.lane_shares), gate) for name, gate in gates.items()
     }
 
 

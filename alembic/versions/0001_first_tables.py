@@ -19,12 +19,15 @@ def upgrade() -> None:
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("kafka_offset", sa.BigInteger(), nullable=True),
+        sa.Column("cost", sa.Double(), nullable=True),
+        sa.Column("possible_cost", sa.Double(), nullable=True),
         sa.Column("kafka_partition", sa.Integer(), nullable=True),
         sa.Column("input_tokens", sa.Integer(), nullable=True),
         sa.Column("output_tokens", sa.Integer(), nullable=True),
         sa.Column("possibly_billed", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("kafka_topic", sa.Text(), nullable=True),
         sa.Column("model", sa.Text(), nullable=True),
         sa.Column("error_type", sa.Text(), nullable=True),
@@ -55,6 +58,7 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), server_default="queued", nullable=False),
         sa.Column("waiting_reason", sa.Text(), nullable=True),
+        sa.Column("hold_group", sa.Text(), nullable=True),
         sa.Column("worker", sa.Text(), nullable=True),
         sa.Column("error_type", sa.Text(), nullable=True),
         sa.Column("error_message", sa.Text(), nullable=True),
@@ -83,18 +87,18 @@ def upgrade() -> None:
     op.create_index(
         "deliveries_held",
         "deliveries",
-        ["receiver", "id"],
+        ["hold_group", "id"],
         unique=False,
         schema="llmspool",
         postgresql_where=sa.text("held"),
     )
     op.create_index(
-        "deliveries_live",
+        "deliveries_released",
         "deliveries",
-        ["receiver", "due_at"],
+        ["hold_group"],
         unique=False,
         schema="llmspool",
-        postgresql_where=sa.text("finished_at IS NULL AND NOT held"),
+        postgresql_where=sa.text("hold_group IS NOT NULL AND NOT held"),
     )
     op.create_table(
         "delivery_events",
@@ -128,6 +132,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("expires_at IS NOT NULL"),
     )
     op.create_table(
+        "model_states",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("state", postgresql.JSONB(astext_type=sa.Text()), server_default="{}", nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        schema="llmspool",
+    )
+    op.create_table(
         "outbox",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("due_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
@@ -144,6 +155,7 @@ def upgrade() -> None:
         sa.Column("task_id", sa.Uuid(), nullable=False),
         sa.Column("metadata", sa.LargeBinary(), nullable=False),
         sa.Column("key_hash", sa.LargeBinary(), nullable=True),
+        sa.Column("repair", sa.LargeBinary(), nullable=True),
         sa.Column("origin", postgresql.JSON(astext_type=sa.Text()), nullable=True),
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("task_id"),
@@ -177,6 +189,7 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), server_default="queued", nullable=False),
         sa.Column("waiting_reason", sa.Text(), nullable=True),
+        sa.Column("hold_group", sa.Text(), nullable=True),
         sa.Column("worker", sa.Text(), nullable=True),
         sa.Column("error_type", sa.Text(), nullable=True),
         sa.Column("error_message", sa.Text(), nullable=True),
@@ -187,6 +200,11 @@ def upgrade() -> None:
         sa.Column("webhook_url", sa.Text(), nullable=True),
         sa.Column("max_attempts", sa.Integer(), nullable=True),
         sa.Column("timeout_ms", sa.Integer(), nullable=True),
+        sa.Column("input_estimate", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("max_tokens", sa.Integer(), nullable=True),
+        sa.Column("called_model", sa.Text(), nullable=True),
+        sa.Column("reserved_cost", sa.Double(), nullable=True),
+        sa.Column("deadline", sa.DateTime(timezone=True), nullable=True),
         sa.Column("dismissed_at", sa.DateTime(timezone=True), nullable=True),
         sa.CheckConstraint("(status = 'failed') = (error_type IS NOT NULL)", name=op.f("tasks_error_once_failed")),
         sa.CheckConstraint("(status = 'running') = (lease_until IS NOT NULL)", name=op.f("tasks_leased_while_running")),
@@ -206,6 +224,14 @@ def upgrade() -> None:
         schema="llmspool",
     )
     op.create_index(
+        "tasks_by_deadline",
+        "tasks",
+        ["deadline"],
+        unique=False,
+        schema="llmspool",
+        postgresql_where=sa.text("deadline IS NOT NULL AND finished_at IS NULL"),
+    )
+    op.create_index(
         "tasks_by_external_id",
         "tasks",
         ["external_id", "id"],
@@ -222,6 +248,17 @@ def upgrade() -> None:
         schema="llmspool",
         postgresql_where=sa.text("status = 'failed' AND dismissed_at IS NULL"),
     )
+    op.create_index(
+        "tasks_held", "tasks", ["hold_group", "id"], unique=False, schema="llmspool", postgresql_where=sa.text("held")
+    )
+    op.create_index(
+        "tasks_released",
+        "tasks",
+        ["hold_group"],
+        unique=False,
+        schema="llmspool",
+        postgresql_where=sa.text("hold_group IS NOT NULL AND NOT held"),
+    )
     op.create_table(
         "tenants",
         sa.Column("name", sa.Text(), nullable=False),
@@ -230,6 +267,9 @@ def upgrade() -> None:
         sa.Column("models", sa.ARRAY(sa.Text()), nullable=True),
         sa.Column("lanes", sa.ARRAY(sa.Text()), nullable=True),
         sa.Column("callback_topics", sa.ARRAY(sa.Text()), server_default="{}", nullable=False),
+        sa.Column("model_limits", postgresql.JSONB(astext_type=sa.Text()), server_default="{}", nullable=False),
+        sa.Column("spending_cap", sa.Double(), nullable=True),
+        sa.Column("spending_period", sa.Text(), server_default="month", nullable=False),
         sa.Column("webhook_secret", sa.Text(), nullable=False),
         sa.Column("previous_secret", sa.Text(), nullable=True),
         sa.Column("previous_secret_expires_at", sa.DateTime(timezone=True), nullable=True),
@@ -245,6 +285,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant", "backend"),
         schema="llmspool",
     )
+    op.create_table(
+        "usage",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("backend", sa.Integer(), nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost", sa.Double(), nullable=False),
+        sa.Column("possibly_billed_calls", sa.BigInteger(), nullable=False),
+        sa.Column("possibly_billed_cost", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "day", "model", "backend"),
+        schema="llmspool",
+    )
+    op.create_index("usage_by_model", "usage", ["model", "day"], unique=False, schema="llmspool")
     op.create_table(
         "api_keys",
         sa.Column("id", sa.Uuid(), nullable=False),

@@ -166,7 +166,8 @@ class Exchange(asyncio.Protocol):
 
     def _send(self, status: int, headers: dict[str, str], body: bytes, reason: str = "X") -> None:
         extra = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        head = f"HTTP/1.1 {status} {reason}\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n{extra}\r\n"
+        extra += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n"
+        head = f"HTTP/1.1 {status} {reason}\r\n{extra}\r\n"
         self._transport.write(head.encode("latin-1") + body)
 
 

@@ -45,7 +45,8 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
         INSERT INTO llmspool.deliveries (id, tenant, url, receiver, event_type, task_id, size, held, hold_group)
         SELECT id, tenant, url, receiver, event_type, task_id, length(body), ahead IS NOT NULL, ahead
         FROM given, LATERAL (
-            SELECT min(hold_group) AS ahead FROM llmspool.deliveries WHERE held AND hold_group = %(queue)s || given.receiver
+            SELECT min(hold_group) AS ahead FROM llmspool.deliveries
+            WHERE held AND hold_group = %(queue)s || given.receiver
         ) AS held
         RETURNING id, size, receiver, held
         """,

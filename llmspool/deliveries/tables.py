@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Index, LargeBinary, Table, Text, Uuid, text
+from sqlalchemy import Column, Index, LargeBinary, Table, Text, Uuid
 
 from llmspool.db.metadata import metadata
 from llmspool.jobs.tables import job_columns

@@ -79,7 +79,8 @@ async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report
                 outcome text, billed bool, model text, topic text, partition int, "offset" bigint, status int,
                 input int, output int, cost float8, reserved float8, error text, message text
             )
-            ON CONFLICT (job_id, dispatch) DO UPDATE SET ({_LATER_TRUTH}) = (SELECT {_LATER_TRUTH} FROM (SELECT excluded.*) AS new)
+            ON CONFLICT (job_id, dispatch) DO UPDATE
+            SET ({_LATER_TRUTH}) = (SELECT {_LATER_TRUTH} FROM (SELECT excluded.*) AS new)
             WHERE excluded.outcome IN ('succeeded', 'failed', earlier.outcome)
             RETURNING *, xmax <> 0 AS replaced
         ), changes AS (

@@ -45,20 +45,20 @@ class Place(BaseModel):
     waiting: int
     first: Demand
     seen_at: float
-    served: int = 0  # The number of its last turn.
+    served: int = 0  # Its turns, counted from where the least served stood when it joined.
 
 
 class Line(BaseModel):
     turns: Turns = Turns()
     places: list[Place] = []
-    served: int = 0
 
     def join(self, worker: str, wanted: Mapping[str, list[Demand]], now: float) -> None:
         """Replaces the worker's places, keeping its standing in each lane."""
         present = [place for place in self.places if now - place.seen_at < PLACE_KEPT_SECONDS]
         for lane in wanted.keys() - {place.lane for place in present}:
             self.turns.wake(lane)
-        standing = {place.lane: place.served for place in present if place.worker == worker}
+        by_precedence = sorted(present, key=lambda place: (place.worker == worker, -place.served))
+        standing = {place.lane: place.served for place in by_precedence}
         self.places = [place for place in present if place.worker != worker] + [
             Place(worker=worker, lane=lane, waiting=len(each), first=each[0], seen_at=now, served=standing.get(lane, 0))
             for lane, each in wanted.items()
@@ -66,13 +66,14 @@ class Line(BaseModel):
 
     def next(self, shares: Mapping[str, int]) -> Place:
         lane = self.turns.next({place.lane for place in self.places if place.waiting}, shares)
-        return min((place for place in self.places if place.waiting and place.lane == lane), key=lambda p: p.served)
+        return min(
+            (place for place in self.places if place.waiting and place.lane == lane), key=lambda p: (p.served, p.worker)
+        )
 
     def serve(self, worker: str, lane: str, shares: Mapping[str, int]) -> None:
         self.turns.take(lane, shares)
-        self.served += 1
         place = self.place_of(worker, lane)
-        place.served = self.served
+        place.served += 1
         place.waiting -= 1
 
     def place_of(self, worker: str, lane: str) -> Place:

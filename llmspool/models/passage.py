@@ -94,7 +94,7 @@ async def pass_gate(
             allowed = [each for each in candidates if not (as_fallback and each.tenant in barred)]
             decision = _decide(spool, name, state, claimant.place, allowed, tenants, load, now)
             passage.capped_tenants = frozenset(load.tenant_funds)
-        state.post_notices(now, {**decision.tenant_waits, **({None: decision.wait} if decision.wait else {})})
+        state.post_notices(now, [(None, decision.wait), *decision.tenant_waits.items()])
         await save_state(tx, name, state)
 
         await dispatch(

@@ -30,8 +30,8 @@ async def read_load(
     tx: Transaction, name: str, model: ModelSettings, tenants: Mapping[str, Tenant], now: float
 ) -> Load:
     """Counted from the running tasks themselves, so a dead worker's share frees itself with its leases."""
-    caps: dict[str | None, SpendingCap] = {None: model, **tenants} if model.input_price is not None else {}
-    caps = {owner: cap for owner, cap in caps.items() if cap.spending_cap is not None}
+    owners: list[tuple[str | None, SpendingCap]] = [(None, model), *tenants.items()]
+    caps = {owner: cap for owner, cap in owners if cap.spending_cap is not None and model.input_price is not None}
     if not (caps or tenants or model.concurrency):
         return Load(Counter(), None, {})
     # One statement: a call that ends moves from the reserved to the spent, and must be seen in one of them.

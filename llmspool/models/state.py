@@ -1,7 +1,7 @@
 """A model's shared state. It is stored as JSON, so every field needs a default. Times are the database's."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from pydantic import BaseModel
 
@@ -52,11 +52,12 @@ class ModelState(BaseModel):
             return Wait("rate_limit", self.pace.cool_until)
         return None
 
-    def post_notices(self, now: float, waits: dict[str | None, Wait]) -> None:
+    def post_notices(self, now: float, waits: Sequence[tuple[str | None, Wait | None]] = ()) -> None:
         """A worker with work renews its notices several times a second, so those it stops renewing lapse."""
         passing = {each.tenant: each for each in self.notices if each.stale_at and each.stale_at > now}
-        for tenant, wait in waits.items():
-            passing[tenant] = Notice(reason=wait.reason, tenant=tenant, until=wait.until, stale_at=now + 3)
+        for tenant, wait in waits:
+            if wait:
+                passing[tenant] = Notice(reason=wait.reason, tenant=tenant, until=wait.until, stale_at=now + 3)
         self.notices = sorted(passing.values(), key=lambda each: each.tenant is None)
         if stop := self.standstill(now):
             lapses = None if self.paused or self.outage else stop.until
@@ -69,7 +70,8 @@ async def lock_state(tx: Transaction, model: str) -> tuple[ModelState, float]:
     [(state, now)] = await tx.fetch(
         """
         INSERT INTO llmspool.model_states AS model (name) VALUES (%(model)s)
-        ON CONFLICT (name) DO UPDATE SET state = model.state RETURNING state::text, date_part('epoch', clock_timestamp())
+        ON CONFLICT (name) DO UPDATE SET state = model.state
+        RETURNING state::text, date_part('epoch', clock_timestamp())
         """,
         {"model": model},
     )
@@ -88,5 +90,5 @@ async def changing_state(db: Database, model: str) -> AsyncIterator[tuple[Transa
     async with db.transaction() as tx:
         state, now = await lock_state(tx, model)
         yield tx, state, now
-        state.post_notices(now, {})
+        state.post_notices(now)
         await save_state(tx, model, state)

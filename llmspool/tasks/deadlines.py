@@ -1,6 +1,5 @@
 """Ends the tasks whose deadline has passed."""
 
-from llmspool.db.database import array
 from llmspool.db.signals import Signal
 from llmspool.jobs.attempts import close_running_attempts
 from llmspool.jobs.end import end

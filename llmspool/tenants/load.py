@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from llmspool.db.database import Database, Transaction
+from llmspool.db.database import Transaction
 from llmspool.db.tallies import Tally
 from llmspool.refusals import Overloaded
 from llmspool.settings import Settings

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from llmspool.settings.limits import RateLimits, SpendingCap
 from llmspool.settings.values import Name, TopicName
@@ -43,8 +43,8 @@ class Tenant(NewTenant):
 
 
 SELECT_TENANTS = """
-    SELECT spending_cap, spending_period, max_unfinished, models, lanes, callback_topics, model_limits, name, created_at,
-        (SELECT coalesce(sum(count), 0)::bigint FROM llmspool.unfinished_counts WHERE tenant = name)
+    SELECT spending_cap, spending_period, max_unfinished, models, lanes, callback_topics, model_limits, name,
+        created_at, (SELECT coalesce(sum(count), 0)::bigint FROM llmspool.unfinished_counts WHERE tenant = name)
     FROM llmspool.tenants
 """
 

@@ -99,7 +99,7 @@ def test_the_default_lane_gets_the_next_slot_wherever_it_lands_and_the_batch_lan
     scripted.open_gate(key)
     for task in tasks:
         api.wait(task)
-    lanes = [call["body"].partition(key)[2].split()[0] for call in fleet.calls("single")]
+    lanes = [call["body"].rpartition(f"{key} ")[2].split()[0] for call in fleet.calls("single")]
     assert lanes[:2] == ["batch", "default"]
     assert 3 <= lanes[1:51].count("batch") <= 15
     assert api.attempts(tasks[0])[0]["message"]["topic"] == f"{fleet.name}.jobs.batch.single"

@@ -16,6 +16,7 @@ def until_stopped_by_the_cap(client):
             for task in queued
         ):
             return queued
+        return None
 
     return eventually(stopped)
 
