@@ -4,41 +4,65 @@ Routes read their bodies here rather than through FastAPI's parameters: only aft
 within the size limit, and straight from the bytes, whatever Content-Type says.
 """
 
+import asyncio
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
+from app.context import context_of
 from app.problems import Problem
 from llmspool.json_input import Model, parse_model
 from llmspool.refusals import TooLarge
+from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
 from llmspool.tasks.reading import Page
 from llmspool.tasks.view import to_json
 
 SCHEMA_REFERENCE = "#/components/schemas/{model}"
+READ_SECONDS = 120
 SMALL_BODY_BYTES = 1024 * 1024
 
 documented_models: list[type[BaseModel]] = [Problem]
 
 
-async def read_body(request: Request, limit: int, declared_length: str | None) -> bytes:
-    chunks, size, more = [], 0, True
-    while more and size <= limit and int(declared_length or 0) <= limit:
-        event = await request.receive()
-        if event["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(event.get("body", b""))
-        size += len(chunks[-1])
-        more = event.get("more_body", False)
-    if more or size > limit:
-        raise TooLarge(f"body: is over the limit of {limit:,} bytes")
+async def read_body(request: Request, memory: BodyMemory, limit: int, declared_length: str | None) -> bytes:
+    if int(declared_length or 0) > limit:
+        raise _too_large(limit)
+    chunk, more = await _next_chunk(request)
+    chunks, size = [chunk], len(chunk)
+    if more:
+        try:
+            async with asyncio.timeout(READ_SECONDS):  # Or a stalled sender would keep its memory for ever.
+                while more and size <= limit:
+                    if size > SMALL_BYTES:
+                        await memory.take(len(chunk))
+                    chunk, more = await _next_chunk(request)
+                    chunks.append(chunk)
+                    size += len(chunk)
+        except TimeoutError:
+            raise HTTPException(408, f"The body was not whole within {READ_SECONDS} s.") from None
+    if size > limit:
+        chunks.clear()  # The exception's traceback would keep them until the next garbage collection.
+        raise _too_large(limit)
     return b"".join(chunks)
+
+
+async def _next_chunk(request: Request) -> tuple[bytes, bool]:
+    event = await request.receive()
+    if event["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return event.get("body", b""), event.get("more_body", False)
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"body: is over the limit of {limit:,} bytes")
 
 
 async def read_model(request: Request, model: type[Model], *, required: bool = True) -> Model:
     """For the bodies that hold no prompt."""
-    raw = await read_body(request, SMALL_BODY_BYTES, request.headers.get("content-length"))
+    memory = (await context_of(request)).memory
+    raw = await read_body(request, memory, SMALL_BODY_BYTES, request.headers.get("content-length"))
     return parse_model(model, raw or (b"" if required else b"{}"))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from llmspool.runtime.batcher import Batcher
+from llmspool.runtime.body_memory import BodyMemory
 from llmspool.spool import Spool
 from llmspool.tasks.submit import Group, submit
 from llmspool.tasks.view import TaskRow
@@ -17,6 +18,7 @@ class Context:
     def __init__(self, spool: Spool) -> None:
         self.spool = spool
         self.directory = Directory(spool.db)
+        self.memory = BodyMemory()
         self.waiters = Waiters(spool.db)
         self.submissions = Batcher[Group, list[TaskRow]](partial(submit, spool))
 

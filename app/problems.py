@@ -33,6 +33,7 @@ _MEANING = {
     401: "The key is missing, unknown or revoked.",
     403: "The key may not do this, or the tenant may not use that model or lane.",
     404: "There is no such thing, or it is another tenant's.",
+    408: "The body took too long to arrive.",
     409: "Its state does not allow this.",
     413: "The body is over the size limit.",
     422: "A field is wrong; `errors` names it.",
@@ -60,6 +61,13 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def problem_for(error: Exception) -> Response:
+    try:
+        return _problem_for(error)
+    finally:  # Its frames hold the body, in a cycle that only the garbage collector would break.
+        error.__traceback__ = error.__context__ = None
+
+
+def _problem_for(error: Exception) -> Response:
     if isinstance(error, RequestValidationError):  # The first part of a location is "query" or "header".
         error = invalid([{**each, "loc": each["loc"][1:]} for each in error.errors()])
     if isinstance(error, refusals.Refusal):

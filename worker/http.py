@@ -15,8 +15,8 @@ import httpx
 from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
+from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
 from llmspool.settings import SettingError, Settings
-from worker.answer_memory import SMALL_BYTES, AnswerMemory
 
 CONNECT_TIMEOUT_SECONDS = 10
 # Shorter than servers keep theirs (5 s is common): a call sent as the server closes is a call in doubt.
@@ -83,7 +83,7 @@ class HttpClient:
             max_field_size=MAX_HEADER_BYTES,
         )
         self._transport_through = cache(lambda proxy: AiohttpTransport(tls, proxy=proxy, client=self._session))
-        self._memory = AnswerMemory()
+        self._memory = BodyMemory()
 
     async def post(
         self,

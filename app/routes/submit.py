@@ -1,5 +1,6 @@
 """Submitting tasks."""
 
+import asyncio
 import contextlib
 import re
 from typing import Any
@@ -21,7 +22,9 @@ MAX_WAIT_SECONDS = 300
 _PREFER_WAIT = re.compile(r'(?:^|,)\s*wait\s*=\s*"?0*(\d{1,9})', re.IGNORECASE)
 
 router = APIRouter(
-    tags=["Tasks"], dependencies=[Depends(any_caller)], responses=documented(400, 401, 403, 409, 413, 422, 429, 503)
+    tags=["Tasks"],
+    dependencies=[Depends(any_caller)],
+    responses=documented(400, 401, 403, 408, 409, 413, 422, 429, 503),
 )
 
 
@@ -66,6 +69,7 @@ async def submit_task(request: Request, context: Shared) -> Response:
     reply_headers = {"location": f"/tasks/{task.id}"}
     if b"prefer" in headers and (wish := _PREFER_WAIT.search(",".join(request.headers.getlist("prefer")))):
         del raw, submission  # A wait is long, and they may be large.
+        context.memory.give_back(asyncio.current_task())
         seconds = min(int(wish[1]), MAX_WAIT_SECONDS)
         reply_headers["preference-applied"] = f"wait={seconds}"
         task = await context.waiters.wait(task, seconds)
@@ -102,7 +106,7 @@ async def submit_tasks(request: Request, context: Shared) -> Response:
 async def _read(request: Request, headers: dict[bytes, bytes], context: Context) -> tuple[Tenant, bytes]:
     caller = authenticate(context, headers.get(b"authorization", b"").decode("latin-1"))
     length = headers.get(b"content-length", b"").decode()
-    return caller.submits_as, await read_body(request, context.spool.settings.max_request_bytes, length)
+    return caller.submits_as, await read_body(request, context.memory, context.spool.settings.max_request_bytes, length)
 
 
 def _key_from_header(header: bytes, in_body: str | None) -> str:

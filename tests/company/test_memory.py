@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import gzip
+import json
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -8,11 +10,11 @@ import psutil
 from bench.large import image_tasks
 from bench.rig import peak_megabytes
 from cli.stack.throwaway import KINDS
+from llmspool.runtime.body_memory import BUDGET_BYTES, BodyMemory
 from llmspool.runtime.loops import in_background
 from llmspool.settings import Settings
 from llmspool.settings.fields import MEGABYTE
 from tests.harness import eventually, task_body, unique
-from worker.answer_memory import BUDGET_BYTES, AnswerMemory
 from worker.http import HttpClient, trust
 
 CAP_MEGABYTES = 500
@@ -55,18 +57,33 @@ def test_a_capped_worker_survives_large_endless_and_compressed_answers_and_image
     eventually(lambda: spool.count("tasks", "finished_at IS NULL") == 0)
     ends = "SELECT external_id, left(error_message, 30), count(*) FROM tasks WHERE external_id > '' GROUP BY 1, 2"
     assert sorted(spool.sql(ends)) == [
-        ("endless", "The response is over 16,777,21", 40),
+        ("endless", "The response is over the size ", 40),
         ("headers", "The connection failed before t", 2),
         ("image", None, 18),
         ("large", None, 3),
-        ("packed", "The response is compressed, th", 30),
+        ("packed", "The response is compressed, wh", 30),
     ]
     assert spool.count("tasks", "attempts > 1") == 0
     assert peak_megabytes(worker.pid) < CAP_MEGABYTES
 
 
+def test_a_capped_api_takes_many_large_bodies_at_once(deploy):
+    spool = deploy("api")
+    spool.api.submit()
+    cap_memory(spool.roles[0].pid)
+    good = json.dumps({"prompt": "😀" + "x" * (15 * MEGABYTE)}).encode()
+
+    def send(number):
+        body = [good, good[:-1], (b" " * MEGABYTE for _ in range(17))][number % 3]
+        return spool.api.post("/tasks", content=body).status_code
+
+    with ThreadPoolExecutor(45) as pool:
+        assert list(pool.map(send, range(45))) == [202, 400, 413] * 15
+    assert peak_megabytes(spool.roles[0].pid) < CAP_MEGABYTES
+
+
 async def test_beyond_the_budget_one_answer_is_read_at_a_time():
-    memory, read = AnswerMemory(), []
+    memory, read = BodyMemory(), []
 
     async def answer(name, size):
         await memory.take(size)

@@ -1,19 +1,19 @@
-"""Bounds the memory that large answers take, however many arrive at once."""
+"""Bounds the memory that large HTTP bodies take, however many arrive at once."""
 
 import asyncio
 from collections import Counter
 
-# An answer up to this size never waits.
+# A body up to this size never waits.
 SMALL_BYTES = 256 * 1024
 # Each byte is in memory several times over until it is stored.
 BUDGET_BYTES = 16 * 1024 * 1024
 
 
-class AnswerMemory:
-    """Bytes count from when they are read until the asyncio task that read them ends, having stored its outcome.
+class BodyMemory:
+    """Bytes count from when they are read until the asyncio task that read them gives them back, or ends.
 
-    With the budget spent, one answer at a time may go beyond it, or half-read ones would wait for each other
-    for ever. The others stay unread, so TCP holds their servers back.
+    With the budget spent, one body at a time may go beyond it, or half-read ones would wait for each other
+    for ever. The others stay unread, so TCP holds their senders back.
     """
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class AnswerMemory:
         assert reader
         if reader not in self._taken:
             self._taken[reader] = 0
-            reader.add_done_callback(self._give_back)
+            reader.add_done_callback(self.give_back)
         while self._total + size > BUDGET_BYTES and self._overdrawing is not reader:
             if self._overdrawing is None:
                 self._overdrawing = reader
@@ -36,7 +36,9 @@ class AnswerMemory:
         self._taken[reader] += size
         self._total += size
 
-    def _give_back(self, reader: asyncio.Task[object]) -> None:
+    def give_back(self, reader: asyncio.Task[object] | None) -> None:
+        if reader not in self._taken:
+            return
         self._total -= self._taken.pop(reader)
         if self._overdrawing is reader:
             self._overdrawing = None
