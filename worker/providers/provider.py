@@ -103,9 +103,9 @@ class Provider:
 
     def read(self, prepared: Prepared, reply: Reply) -> Reading:
         headers = {name.lower(): value for name, value in reply.headers.raw}
-        if compressed := headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
-            reply = reply._replace(body=b"")
         document = _parsed(reply)
+        if compressed := document is None and headers.get(b"content-encoding", b"identity") != b"identity":
+            reply = reply._replace(body=b"")  # Of no use in a message.
         response = as_object(document)
         usage = self._adapter.usage(as_object(response.get("usage")))
         cost = self._cost(usage)
