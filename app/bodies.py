@@ -11,6 +11,7 @@ from fastapi import HTTPException, Request, Response
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
+from app.auth import authenticate
 from app.context import context_of
 from app.problems import Problem
 from llmspool.json_input import Model, parse_model
@@ -61,8 +62,9 @@ def _too_large(limit: int) -> TooLarge:
 
 async def read_model(request: Request, model: type[Model], *, required: bool = True) -> Model:
     """For the bodies that hold no prompt."""
-    memory = (await context_of(request)).memory
-    raw = await read_body(request, memory, SMALL_BODY_BYTES, request.headers.get("content-length"))
+    context = await context_of(request)
+    raw = await read_body(request, context.memory, SMALL_BODY_BYTES, request.headers.get("content-length"))
+    authenticate(context, request.headers.get("authorization", ""))  # The key may have been revoked meanwhile.
     return parse_model(model, raw or (b"" if required else b"{}"))
 
 

@@ -1,5 +1,6 @@
 """What the routes of one API process share."""
 
+from collections import defaultdict
 from functools import partial
 from typing import Annotated
 
@@ -20,7 +21,10 @@ class Context:
         self.directory = Directory(spool.db)
         self.memory = BodyMemory()
         self.waiters = Waiters(spool.db)
-        self.submissions = Batcher[Group, list[TaskRow]](partial(submit, spool))
+        # One for each tenant, so that none waits for another's locks.
+        self.submissions: defaultdict[str, Batcher[Group, list[TaskRow]]] = defaultdict(
+            lambda: Batcher(partial(submit, spool))
+        )
 
 
 async def context_of(request: Request) -> Context:

@@ -119,5 +119,6 @@ class Keys(BaseModel):
 
 
 class Redelivered(BaseModel):
+    tenant: str = Field(examples=["default"])
     count: int = Field(examples=[42])
     dry_run: bool

@@ -61,12 +61,15 @@ class Publisher:
         """Returns the rows that Kafka did not acknowledge."""
         unacknowledged = dict(enumerate(rows))
         reasons: dict[str, str] = {}
+        timed_out = False
 
         def on_delivery(index: int, error: KafkaError | None, _message: Message) -> None:
+            nonlocal timed_out
             if error is None:
                 del unacknowledged[index]
             else:
                 reasons[rows[index].topic] = error.str()
+                timed_out |= error.code() == KafkaError._MSG_TIMED_OUT
 
         for index, row in enumerate(rows):
             if row.topic not in self._topics:  # Produced, it would hold up the whole batch.
@@ -84,10 +87,10 @@ class Publisher:
                 if _is_fatal(error):
                     raise
                 reasons[row.topic] = error.args[0].str()
-        if await asyncio.to_thread(self._producer.flush, self._ack_timeout * 1.4):
-            self._replace_producer()  # Or what it still holds would hold up the next batch too.
+        if await asyncio.to_thread(self._producer.flush, self._ack_timeout * 1.4) or timed_out:
+            self._replace_producer()  # What it still holds, or its stale idea of a leader, would hold up the next.
         for topic, reason in reasons.items():
-            log.warning("kafka refused messages", topic=topic, reason=reason)
+            log.now_and_then("kafka refused messages", topic=topic, reason=reason)
         if reasons.keys() & self._topics:
             self._topics_read_at = time.monotonic() - METADATA_MAX_AGE_SECONDS
         return list(unacknowledged.values())

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from llmspool.jobs.message import VERSION, Unreadable, decode
 from llmspool.jobs.outcomes import Origin
@@ -50,8 +50,6 @@ class JobConsumer:
         self._watch = TopicWatch(spool.settings, spool.topics.consumed)
         self._partitions: dict[Partition, PartitionProgress] = {}
         self._paused: set[str] = set()
-        self._recreated: set[str] = set()
-        self._complained_at: dict[str, float] = {}
         self._stopping = threading.Event()
         self._handed_over = threading.Event()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
@@ -111,20 +109,22 @@ class JobConsumer:
             self._pause_full_topics()
             if time.monotonic() >= next_commit:
                 next_commit = time.monotonic() + COMMIT_SECONDS
-                self._rewind_recreated_topics()
+                if recreated := self._watch.recreated():
+                    self._start_over(recreated)
+                    return
                 self._commit(list(self._partitions), wait=False)
 
-    def _rewind_recreated_topics(self) -> None:
-        """A consumer keeps its old position in such a topic, and would silently skip its first messages."""
-        self._recreated.update(self._watch.recreated())
-        partitions = [partition for partition in self._partitions if partition[0] in self._recreated]
+    def _start_over(self, recreated: list[str]) -> None:
+        """In a recreated topic a consumer keeps its old position, and silently skips the first messages.
+
+        Seeking is not enough: if the old partitions had ever changed leader, it can stop fetching for good.
+        So the start is committed, and a new consumer takes over.
+        """
+        log.warning("topics were recreated, and are read from their start", topics=recreated)
+        partitions = [partition for partition in self._partitions if partition[0] in recreated]
         self._forget(partitions)
-        for partition in partitions:
-            self._partitions[partition] = PartitionProgress()
-            self._consumer.seek(TopicPartition(*partition, OFFSET_BEGINNING))
-        for topic in {topic for topic, _ in partitions}:
-            log.warning("a topic was recreated, and is read from its start", topic=topic)
-            self._recreated.remove(topic)
+        if partitions:
+            self._consumer.commit(offsets=[TopicPartition(*each, 0) for each in partitions], asynchronous=False)
 
     def _hand_over(self, messages: list[Message]) -> None:
         jobs: list[Received] = []
@@ -133,7 +133,7 @@ class JobConsumer:
             if error := message.error():
                 if error.fatal() or error.code() == KafkaError._FATAL:
                     raise KafkaException(error)
-                self._complain("kafka reported an error", error.str())
+                log.now_and_then("kafka reported an error", reason=error.str())
                 continue
             origin = Origin(message.topic(), message.partition(), message.offset())  # type: ignore[arg-type]
             if (progress := self._partitions.get(origin[:2])) is None:
@@ -184,7 +184,7 @@ class JobConsumer:
             elif offsets:
                 self._consumer.commit(offsets=offsets, asynchronous=True)
         except KafkaException as error:  # The messages are read again, and claim nothing.
-            self._complain("offsets were not committed", error.args[0].str())
+            log.now_and_then("offsets were not committed", reason=error.args[0].str())
 
     def _on_commit(self, error: KafkaError | None, offsets: list[TopicPartition]) -> None:
         for each in offsets:
@@ -210,8 +210,3 @@ class JobConsumer:
         for partition in partitions:
             if progress := self._partitions.pop(partition, None):
                 progress.revoked = True
-
-    def _complain(self, event: str, reason: str) -> None:
-        if time.monotonic() - self._complained_at.get(event, -60) > 10:
-            self._complained_at[event] = time.monotonic()
-            log.warning(event, reason=reason)

@@ -85,6 +85,14 @@ def upgrade() -> None:
     op.create_index("deliveries_by_task", "deliveries", ["task_id"], unique=False, schema="llmspool")
     op.create_index("deliveries_by_time", "deliveries", ["tenant", "created_at", "id"], unique=False, schema="llmspool")
     op.create_index(
+        "deliveries_dispatched",
+        "deliveries",
+        ["due_at"],
+        unique=False,
+        schema="llmspool",
+        postgresql_where=sa.text("status = 'queued' AND NOT held"),
+    )
+    op.create_index(
         "deliveries_held",
         "deliveries",
         ["hold_group", "id"],
@@ -247,6 +255,14 @@ def upgrade() -> None:
         unique=False,
         schema="llmspool",
         postgresql_where=sa.text("status = 'failed' AND dismissed_at IS NULL"),
+    )
+    op.create_index(
+        "tasks_dispatched",
+        "tasks",
+        [sa.literal_column("(lane || '.' || model)"), "due_at"],
+        unique=False,
+        schema="llmspool",
+        postgresql_where=sa.text("status = 'queued' AND NOT held"),
     )
     op.create_index(
         "tasks_held", "tasks", ["hold_group", "id"], unique=False, schema="llmspool", postgresql_where=sa.text("held")

@@ -64,7 +64,7 @@ async def submit_task(request: Request, context: Shared) -> Response:
     submission = parse_model(Submission, raw)
     if (key := headers.get(b"idempotency-key")) is not None:
         submission.idempotency_key = _key_from_header(key, submission.idempotency_key)
-    [task] = await context.submissions.add([admit(context.spool, tenant, submission)], len(raw))
+    [task] = await context.submissions[tenant.name].add([admit(context.spool, tenant, submission)], len(raw))
 
     reply_headers = {"location": f"/tasks/{task.id}"}
     if b"prefer" in headers and (wish := _PREFER_WAIT.search(",".join(request.headers.getlist("prefer")))):
@@ -99,14 +99,15 @@ async def submit_tasks(request: Request, context: Shared) -> Response:
             # The key stands for the whole request, so a longer or shorter one must not match.
             submission.idempotency_key, key_context = f"{key}/{index}", f"one of {len(submissions)}"
         group.append(admit(context.spool, tenant, submission, f"tasks.{index}.", key_context))
-    tasks = await context.submissions.add(group, len(raw))
+    tasks = await context.submissions[tenant.name].add(group, len(raw))
     return json_response({"tasks": [task.public() for task in tasks]}, 202)
 
 
 async def _read(request: Request, headers: dict[bytes, bytes], context: Context) -> tuple[Tenant, bytes]:
-    caller = authenticate(context, headers.get(b"authorization", b"").decode("latin-1"))
-    length = headers.get(b"content-length", b"").decode()
-    return caller.submits_as, await read_body(request, context.memory, context.spool.settings.max_request_bytes, length)
+    authorization, length = (headers.get(name, b"").decode("latin-1") for name in (b"authorization", b"content-length"))
+    authenticate(context, authorization)
+    raw = await read_body(request, context.memory, context.spool.settings.max_request_bytes, length)
+    return authenticate(context, authorization).submits_as, raw  # Its key or limits may have changed meanwhile.
 
 
 def _key_from_header(header: bytes, in_body: str | None) -> str:

@@ -53,4 +53,6 @@ async def redeliver_webhooks(request: Request, caller: AnyCaller, context: Share
     if caller.tenant not in (None, tenant):
         raise Forbidden("tenant: is not this key's")
     await read_tenant(context.spool.db, tenant)
-    return schemas.Redelivered(count=await redeliver_many(context.spool, tenant, wanted), dry_run=wanted.dry_run)
+    return schemas.Redelivered(
+        tenant=tenant, count=await redeliver_many(context.spool, tenant, wanted), dry_run=wanted.dry_run
+    )

@@ -30,6 +30,5 @@ def redeliver(
     if as_json:
         print_json(answer)
     else:
-        print(
-            f"{'Would send' if dry_run else 'Sending'} {answer['count']} webhook{'s' * (answer['count'] != 1)} again."
-        )
+        webhooks = f"{answer['count']} webhook{'s' * (answer['count'] != 1)} of the tenant {answer['tenant']}"
+        print(f"{'Would send' if dry_run else 'Sending'} {webhooks} again.")

@@ -48,9 +48,13 @@ class Arena:
             lease_seconds=timing.lease,
             retry_base_seconds=0.2,
             topic_partitions=6,
+            # Never reached, but each claim then goes through the model's gate.
+            models={"default": {"base_url": self.scripted.base_url, "name": "scripted", "concurrency": 10_000}},
+            model_base_url=None,
             kafka=self.kafka_properties,
         )
-        self.roles = {kind: [self.new_role(kind), self.new_role(kind)] for kind in KINDS}
+        # With so low a cap, the second API stores tasks the other way: under a lock, counting them.
+        self.roles = {kind: [self.new_role(kind), self.new_role(kind, max_unfinished=150_000)] for kind in KINDS}
         self.jobs_topic = self.spool.topics.task_queues[0].topic
 
     @contextlib.contextmanager

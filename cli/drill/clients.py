@@ -1,5 +1,6 @@
-"""Clients that behave as the docs advise: a key on each task, sent again until some API accepts it."""
+"""Clients that send each task until some API accepts it: under one key, or with none, as another task."""
 
+import json
 import random
 import threading
 import time
@@ -46,6 +47,8 @@ class Clients:
         began, sending, sent = time.monotonic(), [], 0
         while sent < len(bodies):
             size = chance.choice((1, 1, 1, 1, 20))
+            if size == 1 and chance.random() < 0.5:
+                del bodies[sent]["idempotency_key"]
             due = began + seconds * sent / len(bodies)
             sending.append(self._pool.submit(self.send, bodies[sent : sent + size], due, chance.randrange(2)))
             sent += size
@@ -53,10 +56,14 @@ class Clients:
 
     def send(self, bodies: Sequence[Body], due: float = 0, api: int = 0) -> None:
         path, payload = ("/tasks", bodies[0]) if len(bodies) == 1 else ("/tasks/bulk", {"tasks": bodies})
-        pause = max(due - time.monotonic(), 0)
+        pause, tried = max(due - time.monotonic(), 0), 0
         give_up_at = time.monotonic() + pause + GIVE_UP_AFTER_SECONDS
         while not self._closed.wait(pause) and time.monotonic() < give_up_at:
-            api, pause = (api + 1) % len(self._urls), 0.1
+            if tried and "idempotency_key" not in bodies[0]:  # It may have been stored, so this is another.
+                payload = json.loads(
+                    json.dumps(bodies[0]).replace(bodies[0]["prompt"], f"{bodies[0]['prompt']}{tried}")
+                )
+            api, pause, tried = (api + 1) % len(self._urls), 0.1, tried + 1
             try:
                 response = self._http.post(self._urls[api] + path, json=payload)
             except httpx.TransportError:

@@ -59,6 +59,9 @@ def _limit_message_size(scene: Scene, limit: str | None) -> None:
 def recreate_the_topic(scene: Scene) -> None:
     """The workers run on, with every slot taken and more waiting, so that messages really go with it."""
     arena, gate = scene.arena, scene.prefix
+    if scene.chance.random() < 0.5:  # Clients then remember later leaders than the new topic will have.
+        kill_one_broker(scene)
+        arena.until_replicas_are_in_sync()
     scene.submit("stuck", 600, {"gate": gate})
     scene.pause(0.5, 1)
     arena.kafka_admin.delete_topics([arena.jobs_topic])[arena.jobs_topic].result()

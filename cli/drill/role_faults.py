@@ -10,18 +10,18 @@ from cli.stack.throwaway import KINDS, Kind
 
 
 def kill(kind: Kind, scene: Scene) -> None:
-    role = scene.any_role(kind)
+    role = _busy_role(scene, kind)
     role.kill()
     scene.pause(0, 2)
     role.start()
 
 
 def terminate(kind: Kind, scene: Scene) -> None:
-    _restart(scene, scene.any_role(kind))
+    _restart(scene, _busy_role(scene, kind))
 
 
 def freeze(kind: Kind, scene: Scene) -> None:
-    role = scene.any_role(kind)
+    role = _busy_role(scene, kind)
     role.send_signal(signal.SIGSTOP)
     scene.pause(scene.arena.timing.lease + 1, scene.arena.timing.lease + 4)
     role.send_signal(signal.SIGCONT)
@@ -87,6 +87,16 @@ def stop_politely(scene: Scene, role: Role) -> None:
     role.stop(timeout=45)
     if role.returncode != 0:
         scene.violations.append(f"a {role.kind} answered SIGTERM by exiting with {role.returncode}")
+
+
+def _busy_role(scene: Scene, kind: Kind) -> Role:
+    """A worker is struck only with a call in progress."""
+    role = scene.any_role(kind)
+    if kind == "worker":
+        scene.submit("victim", 30, {"delay": 2})
+        on_it = "tasks WHERE status = 'running' AND worker LIKE %s"
+        scene.arena.until("a call on that worker", lambda: scene.arena.count(on_it, f"%:{role.pid}"))
+    return role
 
 
 def _restart(scene: Scene, role: Role) -> None:

@@ -14,7 +14,12 @@ from cli.drill.scene import Fault, Scene
 from cli.stack.errors import StackError
 
 FAULTS = {each.name: each for module in (role_faults, kafka_faults, database_faults) for each in module.FAULTS}
+RERUN_WITHIN_SECONDS = 30
 MUST_BE_ZERO = ("lost", "stored_twice", "called_twice_without_a_record", "webhooks_missed", "wrong_outcome")
+_TOTALS_MATCH = """
+    SELECT (SELECT sum(count) FROM unfinished_counts) = (SELECT count(*) FROM tasks WHERE finished_at IS NULL)
+        AND (SELECT sum(calls) FROM usage WHERE tenant = 'default') = (SELECT count(model) FROM attempts)
+"""
 
 
 @dataclass
@@ -70,6 +75,8 @@ def run_drill(
         )
         findings = audit(evidence)
         report.violations += sorted(set(clients.surprises))
+        if arena.spool.sql(_TOTALS_MATCH) != [(True,)]:
+            report.violations.append("the running totals of unfinished tasks or of calls have drifted from the rows")
     _sum_up(report, scenes, evidence, findings)
     return report
 
@@ -124,5 +131,9 @@ def _sum_up(report: Report, scenes: Sequence[Scene], evidence: Evidence, finding
         played.called_twice = len(repeated)
         if repeated:
             played.rerun_seconds = round(max(evidence.calls[key][-1]["at"] for key in repeated) - scene.struck_at, 1)
+        if played.fault == "kill-worker" and (played.rerun_seconds or 0) > RERUN_WITHIN_SECONDS:
+            report.violations.append(
+                f"fault {number}, kill-worker: a call ran again only after {played.rerun_seconds} s"
+            )
         if repeated and not FAULTS[played.fault].may_repeat_calls:
             report.violations.append(f"fault {number}, {played.fault}: {len(repeated)} calls were repeated needlessly")

@@ -21,10 +21,10 @@ class Event(NamedTuple):
     task_id: str | None = None
 
 
-def receiver_of(url: str) -> str:
-    """A digest, because it goes into job messages."""
+def receiver_of(tenant: str, url: str) -> str:
+    """A digest, because it goes into job messages. Tenants behind one ingress must not wait for each other."""
     parts = urlsplit(url)
-    return hashlib.sha256(f"{parts.hostname} {parts.port}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{tenant} {parts.hostname} {parts.port}".encode()).hexdigest()[:16]
 
 
 async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Event]) -> None:
@@ -56,7 +56,7 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
                     "id": str(uuid7()),
                     "tenant": event.tenant,
                     "url": event.url,
-                    "receiver": receiver_of(event.url),
+                    "receiver": receiver_of(event.tenant, event.url),
                     "event_type": event.type,
                     "task_id": event.task_id,
                 }

@@ -49,6 +49,8 @@ class AddressGuard:
             raise ValueError("is not a valid URL") from None
         if url.scheme not in ("http", "https") or not _HOST.fullmatch(host) or not 0 < (url.port or 1) < 65536:
             raise ValueError("must be an http:// or https:// URL")
+        if ":" in url.username:
+            raise ValueError("is not a valid URL: a user name cannot hold a colon")
         addresses = known_addresses(host)
         if addresses and not self.trusts_host(host) and not any(map(self.permits, addresses)):
             raise ValueError(REFUSAL)

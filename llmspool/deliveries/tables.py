@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Index, LargeBinary, Table, Text, Uuid
+from sqlalchemy import Column, Index, LargeBinary, Table, Text, Uuid, text
 
 from llmspool.db.metadata import metadata
 from llmspool.jobs.tables import job_columns
@@ -10,8 +10,9 @@ deliveries = Table(
     Column("task_id", Uuid),
     Column("event_type", Text, nullable=False),
     Column("url", Text, nullable=False),
-    Column("receiver", Text, nullable=False),  # A digest of host and port: the group that shares a cap.
+    Column("receiver", Text, nullable=False),  # A digest of tenant, host and port: the group that shares a cap.
     Index("deliveries_by_time", "tenant", "created_at", "id"),
+    Index("deliveries_dispatched", "due_at", postgresql_where=text("status = 'queued' AND NOT held")),
     Index("deliveries_by_task", "task_id"),
 )
 

@@ -37,7 +37,7 @@ class BodyMemory:
         self._total += size
 
     def give_back(self, reader: asyncio.Task[object] | None) -> None:
-        if reader not in self._taken:
+        if reader is None or reader not in self._taken:
             return
         self._total -= self._taken.pop(reader)
         if self._overdrawing is reader:

@@ -1,7 +1,6 @@
 """Removes tasks with all that hangs off them: on request, or once they are old."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from llmspool.db.database import Transaction, array
 from llmspool.db.signals import Signal
@@ -11,17 +10,13 @@ from llmspool.spool import Spool
 from llmspool.tasks.reading import lock_task
 
 BATCH = 1000
+BATCH_BYTES = 64 * 1024 * 1024
 
 _EXPIRED = """
     job.finished_at IS NOT NULL AND greatest(job.finished_at, job.dismissed_at) < now() - %(days)s * interval '1 day'
     AND (job.status <> 'failed' OR job.dismissed_at IS NOT NULL)
     AND (SELECT bool_and(status = 'succeeded') FROM llmspool.deliveries WHERE task_id = job.id) IS NOT FALSE
 """
-
-
-class Step(NamedTuple):
-    erased: int
-    resume_after: str | None  # None at the end of a pass.
 
 
 async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
@@ -35,18 +30,26 @@ async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
         await _erase(spool, tx, [task.id])
 
 
-async def erase_expired(spool: Spool, after: str) -> Step:
-    """One step of a pass over the tasks. Ids rise with time, so it needs no index of its own and ends early."""
+async def erase_expired(spool: Spool, after: str) -> str | None:
+    """One step of a pass over the tasks; returns where to go on, or None at its end.
+
+    Ids rise with time, so the pass needs no index of its own, and ends at the first young tasks.
+    """
     days = {"days": spool.settings.retention_days}
     async with spool.db.transaction() as tx:
         page = await tx.fetch(
             f"""
-            SELECT id, created_at < now() - %(days)s * interval '1 day', {_EXPIRED}
+            SELECT id, created_at < now() - %(days)s * interval '1 day', {_EXPIRED},
+                size + coalesce((SELECT 2 * length(response) FROM llmspool.task_results WHERE task_id = id), 0)
             FROM llmspool.tasks AS job WHERE id > %(after)s ORDER BY id LIMIT {BATCH}
             """,
             days | {"after": after},
         )
-        ids = [task_id for task_id, _, expired in page if expired]
+        ids, size, last = [], 0, after
+        for last, _, expired, task_size in page:
+            ids += [last] if expired else []
+            if (size := size + task_size * expired) >= BATCH_BYTES:
+                break
         if ids:
             # A requeue or redelivery may have come in between, so lock, and look again.
             locking = "SELECT id FROM llmspool.tasks WHERE id = ANY (%(ids)s::uuid[]) FOR UPDATE SKIP LOCKED"
@@ -55,8 +58,8 @@ async def erase_expired(spool: Spool, after: str) -> Step:
             still = f"SELECT id FROM llmspool.tasks AS job WHERE id = ANY (%(ids)s::uuid[]) AND {_EXPIRED}"
             ids = [task_id for (task_id,) in await tx.fetch(still, days | {"ids": array(ids)})]
             await _erase(spool, tx, ids)
-    more = len(page) == BATCH and any(old for _, old, _ in page)
-    return Step(len(ids), page[-1][0] if more else None)
+    more = size >= BATCH_BYTES or (len(page) == BATCH and any(old for _, old, _, _ in page))
+    return last if more else None
 
 
 async def _lock_deliveries(tx: Transaction, ids: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Finding tasks. `tenant=None` is the admin, who sees every tenant's."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -13,6 +14,8 @@ from llmspool.tasks.submission import Label
 from llmspool.tasks.view import SELECT_TASKS, STATUSES, TASK_COLUMNS, TASK_CONTENT, TaskRow
 
 MAX_PAGE_BYTES = 16 * 1024 * 1024
+CLOCK_SKEW = 3600
+_LAST_ID = UUID(int=2**128 - 1)
 VISIBLE = "(%(tenant)s::text IS NULL OR job.tenant = %(tenant)s)"
 
 
@@ -91,28 +94,41 @@ def conditions(tests: Mapping[str, str], values: Mapping[str, Any]) -> str:
 
 
 async def list_tasks(db: Database, tenant: str | None, wanted: TaskFilter, cursor: UUID | None, limit: int) -> Page:
-    values = dict(wanted) | {"tenant": tenant, "cursor": cursor, "statuses": list(STATUSES)}
-    where = conditions(
-        {
-            "tenant": "job.tenant = ?",
-            "status": "job.status = ?",
-            "model": "job.model = ?",
-            "external_id": "job.external_id = ?",
-            "created_after": "job.created_at >= ?",
-            "created_before": "job.created_at < ?",
-            "cursor": "job.id < ?",
-        },
-        values,
-    )
-    newest = f"SELECT id FROM llmspool.tasks AS job WHERE {where}"
-    if wanted.external_id is None:
-        # One index serves every listing: the newest of each status and tenant are merged.
-        newest = f"""
-            SELECT id FROM llmspool.tenants AS owner, unnest(%(statuses)s::text[]) AS state, LATERAL (
-                {newest} AND job.status = state AND job.tenant = owner.name ORDER BY id DESC LIMIT %(limit)s + 1
-            ) AS job
-        """
+    values = dict(wanted) | {
+        "tenant": tenant,
+        "statuses": [wanted.status] if wanted.status else list(STATUSES),
+        "lowest": _id_at(wanted.created_after, -CLOCK_SKEW, UUID(int=0)),
+        "highest": min(cursor or _LAST_ID, _id_at(wanted.created_before, CLOCK_SKEW, _LAST_ID)),
+    }
+    tests = {
+        "model": "job.model = ?",
+        "external_id": "job.external_id = ?",
+        "created_after": "job.created_at >= ?",
+        "created_before": "job.created_at < ?",
+    }
+    matching = f"SELECT id FROM llmspool.tasks AS job WHERE {conditions(tests, values)}"
+    if wanted.external_id is not None:
+        return await read_page(
+            db, f"{matching} AND {VISIBLE} AND status = ANY (%(statuses)s) AND id < %(highest)s", values, limit
+        )
+    # One index serves every listing: the newest of each status and tenant are merged. Given equalities in
+    # place of the row comparisons, the planner may walk the whole primary key for a status that has no rows.
+    newest = f"""
+        SELECT id FROM llmspool.tenants AS owner, unnest(%(statuses)s::text[]) AS state, LATERAL (
+            {matching} AND (status, tenant, id) >= (state, owner.name, %(lowest)s)
+                AND (status, tenant, id) < (state, owner.name, %(highest)s)
+            ORDER BY status DESC, tenant DESC, id DESC LIMIT %(limit)s + 1
+        ) AS job
+        WHERE owner.name = coalesce(%(tenant)s, owner.name)
+    """
     return await read_page(db, newest, values, limit)
+
+
+def _id_at(moment: datetime | None, slack: float, otherwise: UUID) -> UUID:
+    """An id starts with its time in milliseconds, by the clock of the API that made it."""
+    if moment is None:
+        return otherwise
+    return UUID(int=max(int((moment.timestamp() + slack) * 1000), 0) << 80)
 
 
 async def read_page(db: Database, ids: str, values: Mapping[str, Any], limit: int) -> Page:

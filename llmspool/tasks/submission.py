@@ -24,6 +24,9 @@ MAX_METADATA_BYTES = 16 * 1024
 # Each would get round a limit or an allow-list, or has a field of its own.
 RESERVED_PARAMS = frozenset(
     {"model", "models", "messages", "stream", "stream_options", "n", "best_of", "temperature"}
+    # Gateways choose another model or server by these.
+    | {"fallbacks", "context_window_fallbacks", "content_policy_fallbacks", "deployment_id", "preset", "extra_body"}
+    | {"api_base", "base_url", "api_key", "user_config", "custom_llm_provider"}
     | {
         "max_tokens",
         "max_completion_tokens",

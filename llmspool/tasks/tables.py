@@ -25,6 +25,12 @@ tasks = Table(
     moment("dismissed_at"),
     CheckConstraint("dismissed_at IS NULL OR status = 'failed'", "dismissed_once_failed"),
     CheckConstraint("model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'", "has_model"),
+    Index(
+        "tasks_dispatched",
+        text("(lane || '.' || model)"),
+        "due_at",
+        postgresql_where=text("status = 'queued' AND NOT held"),
+    ),
     Index("tasks_by_deadline", "deadline", postgresql_where=text("deadline IS NOT NULL AND finished_at IS NULL")),
     Index("tasks_by_external_id", "external_id", "id", postgresql_where=text("external_id IS NOT NULL")),
     Index("tasks_dead_letters", "id", postgresql_where=text("status = 'failed' AND dismissed_at IS NULL")),

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import sys
+import time
 import traceback
 from datetime import UTC, datetime
 from functools import partial
@@ -18,6 +20,7 @@ _SAFE_TO_QUOTE = (psycopg.OperationalError, KafkaException, OSError)
 
 _threshold = logging.INFO
 _unwritten: list[bytes] = []
+_warned_at: dict[str, float] = {}
 
 
 def configure(level: str) -> None:
@@ -49,6 +52,15 @@ def flush() -> None:
 info = partial(_emit, "info")
 warning = partial(_emit, "warning")
 error = partial(_emit, "error")
+
+
+def now_and_then(event: str, **fields: Any) -> None:
+    """A warning that could repeat many times a second. The same one is written every ten seconds at most."""
+    if time.monotonic() - _warned_at.get(key := f"{event} {fields}", -math.inf) > 10:
+        if len(_warned_at) > 1000:
+            _warned_at.clear()
+        _warned_at[key] = time.monotonic()
+        warning(event, **fields)
 
 
 def describe(exception: BaseException) -> dict[str, Any]:

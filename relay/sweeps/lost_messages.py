@@ -9,6 +9,8 @@ import asyncio
 from datetime import datetime
 from typing import NamedTuple
 
+from confluent_kafka import KafkaException
+
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.lost_messages import redispatch_unclaimed
 from llmspool.kafka.offsets import GroupObserver, Partition
@@ -31,9 +33,15 @@ class LostMessages:
         self.interval = spool.settings.lease_seconds / 3
 
     async def sweep(self) -> None:
+        failure = None
         for kind in self._spool.kinds:
             for queue in kind.queues:
-                await self._sweep_queue(kind, queue)
+                try:
+                    await self._sweep_queue(kind, queue)
+                except KafkaException as error:  # One queue's topics must not keep the others from their turn.
+                    failure = error
+        if failure:
+            raise failure
 
     async def _sweep_queue(self, kind: JobKind, queue: Queue) -> None:
         topics = [queue.topic, queue.retry_topic]

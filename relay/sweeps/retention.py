@@ -15,9 +15,9 @@ class Retention:
         self.interval = spool.settings.lease_seconds * 4
 
     async def sweep_tasks(self) -> float | None:
-        step = await erase_expired(self._spool, self._after)
-        self._after = step.resume_after or FIRST_ID
-        return 0 if step.resume_after else None
+        resume_after = await erase_expired(self._spool, self._after)
+        self._after = resume_after or FIRST_ID
+        return 0 if resume_after else None
 
     async def sweep_idempotency_keys(self) -> float | None:
         return 0 if await forget_expired_keys(self._spool.db, BATCH) == BATCH else None

@@ -29,10 +29,10 @@ def test_no_route_shows_or_changes_another_tenants_task(api, owner, stranger, sc
     collections = {
         ("get", "/tasks"): ({"params": {"external_id": label}}, empty),
         ("get", "/dead-letters"): ({"params": {"tenant": owner.tenant}}, empty),
-        ("post", "/dead-letters/requeue"): (by_id, nothing),
+        ("post", "/dead-letters/requeue"): (by_id, nothing | {"estimated_cost": None}),
         ("post", "/dead-letters/dismiss"): ({"json": {"tenant": owner.tenant}}, nothing),
         ("get", "/usage"): ({"params": {"tenant": owner.tenant}}, {"data": [], "currency": "USD"}),
-        ("post", "/webhooks/redeliver"): ({"json": SINCE}, {"count": 0, "dry_run": False}),
+        ("post", "/webhooks/redeliver"): ({"json": SINCE}, {"tenant": stranger.tenant, "count": 0, "dry_run": False}),
     }
     nothing_of_others = {
         ("post", "/tasks"),

@@ -24,6 +24,17 @@ def test_a_key_is_stored_hashed_and_can_be_rotated_and_revoked_everywhere(deploy
     eventually(lambda: spool.client(new["key"]).get(f"{other_api}/tasks").status_code == 401)
 
 
+def test_a_key_revoked_while_a_body_is_arriving_stores_nothing(shared, admin):
+    issued = admin.expect(201, "POST", "/admin/keys", json={"tenant": "default"})
+
+    def slow_body():
+        yield b'{"prompt": '
+        admin.expect(200, "DELETE", f"/admin/keys/{issued['id']}")
+        yield b'"Hi"}'
+
+    shared.client(issued["key"]).expect(401, "POST", "/tasks", content=slow_body())
+
+
 def test_a_restart_undoes_no_revocation_or_rotation(deploy):
     spool = deploy("api")
     [first] = spool.admin.get("/admin/keys?tenant=default").json()["data"]

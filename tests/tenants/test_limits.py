@@ -3,6 +3,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import psycopg
 
 from cli.stack.postgres import Postgres
 from cli.stack.throwaway import KINDS
@@ -23,6 +24,19 @@ def test_the_cap_holds_under_concurrency_across_apis_and_spares_other_tenants(de
     assert {answer.headers.get("retry-after") for answer in answers} == {None, "5"}
     assert tenant.get("/tenant").json()["unfinished"] == 10
     spool.api.submit()
+
+
+def test_one_tenants_lock_keeps_no_other_from_submitting(shared, api):
+    capped = shared.new_tenant(max_unfinished=10)
+    with ThreadPoolExecutor() as pool, psycopg.connect(shared.database_url) as session:
+        session.execute("SELECT FROM llmspool.tenants WHERE name = %s FOR UPDATE", [capped.tenant])
+        blocked = pool.submit(capped.submit)
+        eventually(
+            lambda: shared.count("pg_stat_activity", "datname = current_database() AND wait_event_type = 'Lock'")
+        )
+        api.submit()
+        assert not blocked.done()
+    assert blocked.result()["status"] == "queued"
 
 
 def test_at_the_cap_a_resend_still_gets_its_task_and_a_bulk_or_requeue_waits_for_room(shared):

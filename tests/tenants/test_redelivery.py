@@ -25,7 +25,7 @@ def test_webhooks_are_sent_again_by_tenant_and_time_with_no_model_call(shared, a
     failed_only = between | {"status": "failed", "dry_run": True}
     assert tenant.expect(200, "POST", "/webhooks/redeliver", json=failed_only)["count"] == 3
     done = shared.command("redeliver", "--tenant", tenant.tenant, "--created-after", start, "--created-before", end)
-    assert done.stdout == "Sending 1103 webhooks again.\n"
+    assert done.stdout == f"Sending 1103 webhooks of the tenant {tenant.tenant} again.\n"
 
     eventually(lambda: not shared.count("deliveries", f"tenant = '{tenant.tenant}' AND finished_at IS NULL"))
     counts = {label: len(scripted.webhooks(f"{key}/{label}")) for label in ("early", "other", "gone", "within", "late")}

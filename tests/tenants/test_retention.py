@@ -1,8 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from cli.stack.throwaway import KINDS
+from llmspool.db.database import FIRST_ID
 from llmspool.db.tables import metadata
+from llmspool.tasks.erase import erase_expired
 from tests.harness import eventually, task_body, unique
+from tests.verbs import submit_tasks
 
 
 def age(spool, days):
@@ -51,6 +54,14 @@ def test_retention_removes_old_ended_tasks_and_nothing_that_is_still_wanted(depl
     assert set(api.ids()) == {task["id"] for task in kept.values()}
     assert tables_that_mention(spool, delivered["id"]) == set()
     assert api.get("/tenant").json()["unfinished"] == 2
+
+
+async def test_retention_takes_large_tasks_a_few_at_a_time(spool):
+    ids = await submit_tasks(spool, 10)
+    spool.sql("UPDATE tasks SET status = 'cancelled', finished_at = now(), size = 16 * 1024 * 1024")
+    age(spool, 31)
+    assert await erase_expired(spool, FIRST_ID) == ids[3]
+    assert spool.deployment.count("tasks") == 6
 
 
 def test_delete_erases_everything_and_the_key_outlives_it_for_a_while(deploy, scripted):

@@ -31,6 +31,8 @@ def test_private_addresses_are_refused_however_they_are_spelt(host):
         "http://a\\b/",
         "http://xn--0/",
         "http://a..b/",
+        "http://a%3Ab:p@a/",
+        "http://xn--a/",
     ],
 )
 def test_what_is_no_web_address_is_refused(url):
