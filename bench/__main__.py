@@ -16,7 +16,7 @@ if unknown := set(arguments.scenarios) - set(SCENARIOS):
 with running_rig() as rig:
     for name in arguments.scenarios or SCENARIOS:
         print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
-        runs = [SCENARIOS[name](rig) for _ in range(1 if name == "outage" else arguments.runs)]
+        runs = [SCENARIOS[name](rig) for _ in range(1 if name in providers.SCENARIOS else arguments.runs)]
         for figure in runs[0]:
             values = sorted(run[figure] for run in runs)
             print(f"  {figure:26}{statistics.median(values):10,.1f}   ({values[0]:,.1f} to {values[-1]:,.1f})")

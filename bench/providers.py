@@ -1,5 +1,6 @@
 """Three workers against a provider that enforces limits, or fails."""
 
+import math
 import statistics
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 from bench.load import send_all
 from bench.rig import Rig, prompts, wait_until_done
 from bench.scenarios import Figures, bulks
+from cli.scripted.server import USAGE
 from cli.stack.throwaway import Throwaway
 
 LIMIT = 6000  # Requests a minute.
@@ -35,17 +37,18 @@ def dead_letters(spool: Throwaway) -> int:
 
 
 def against_the_limit(rig: Rig, model: dict[str, Any], provider: dict[str, Any]) -> Figures:
+    provider = {"requests_per_minute": LIMIT, "burst_seconds": 1} | provider
     with three_workers(rig, **model) as spool:
-        rig.model.set_rule("limited", step=LATENCY, requests_per_minute=LIMIT, **provider)
+        rig.model.set_rule("limited", step=LATENCY, **provider)
         queue_up(spool, LIMIT)
         wait_until_done(spool)
         calls = rig.model.calls_to("limited")
         refused = sum(call["status"] == 429 for call in calls)
-        # The provider's bucket starts full, so it would have allowed that much more.
-        allowed = LIMIT / 60 * (calls[-1]["at"] - calls[0]["at"] + provider["burst_seconds"])
-        used = (len(calls) - refused) / allowed
+        # The provider starts with its burst in hand, so it would have allowed that much more.
+        seconds, burst = calls[-1]["at"] - calls[0]["at"], provider["burst_seconds"]
+        allowed = LIMIT / 60 * (math.ceil(seconds / burst) * burst if provider.get("fixed_window") else seconds + burst)
         return {
-            "% of limit used": used * 100,
+            "% of limit used": (len(calls) - refused) / allowed * 100,
             "% answered 429": refused / len(calls) * 100,
             "dead letters": dead_letters(spool),
         }
@@ -53,45 +56,61 @@ def against_the_limit(rig: Rig, model: dict[str, Any], provider: dict[str, Any])
 
 def limit_configured(rig: Rig) -> Figures:
     """6,000 tasks at 6,000 a minute. Target: 95% used, under 0.5% answered 429."""
-    return against_the_limit(rig, {"requests_per_minute": LIMIT}, {"burst_seconds": 1})
+    return against_the_limit(rig, {"requests_per_minute": LIMIT}, {})
+
+
+def token_limit_configured(rig: Rig) -> Figures:
+    """The same rate as a limit on tokens, with answers that use a twelfth of their cap. The same targets."""
+    tokens = {"tokens_per_minute": LIMIT * USAGE["total_tokens"]}
+    return against_the_limit(rig, tokens | {"max_tokens": 480}, tokens | {"requests_per_minute": None})
 
 
 def limit_in_headers(rig: Rig) -> Figures:
     """The same limit, not configured but stated in headers. Target: 85% used, under 5% answered 429."""
-    return against_the_limit(rig, {}, {"burst_seconds": 1, "state_limits": True})
+    return against_the_limit(rig, {}, {"state_limits": True})
 
 
 def limit_unknown(rig: Rig) -> Figures:
     """The same limit, known only from 429s. Target: 85% used, under 5% answered 429."""
-    return against_the_limit(rig, {}, {"burst_seconds": 1})
+    return against_the_limit(rig, {}, {})
+
+
+def window_unknown(rig: Rig) -> Figures:
+    """The same limit counted in fixed windows of ten seconds, known only from 429s. The same targets."""
+    return against_the_limit(rig, {}, {"burst_seconds": 10, "fixed_window": True})
 
 
 def outage(rig: Rig) -> Figures:
-    """503 for ten minutes, 50,000 queued. Target: under 100 calls once parked, full speed within 30 s."""
+    """503 for ten minutes, at full load with 50,000 queued. Target: under 100 calls parked, full speed in 30 s."""
     with three_workers(rig) as spool:
+        rig.model.set_rule("limited", step=LATENCY)
+        queue_up(spool, 65_000)
+        time.sleep(5)
         rig.model.set_rule("limited", step={"status": 503})
         began = time.time()
-        queue_up(spool, 50_000)
-        time.sleep(began + 600 - time.time())
-        [(parked_at,)] = spool.sql("SELECT (state #> '{outage,since}')::float FROM model_states WHERE name = 'default'")
+        time.sleep(600)
+        [(parked_at, queued)] = spool.sql(
+            "SELECT (state #> '{outage,since}')::float, (SELECT count(*) FROM tasks WHERE status = 'queued') "
+            "FROM model_states WHERE name = 'default'"
+        )
         rig.model.set_rule("limited", step=LATENCY)
         ended = time.time()
         wait_until_done(spool)
         times = [call["at"] for call in rig.model.calls_to("limited")]
-        after = [at for at in times if at > ended]
-        # Full speed: the end of the first second with 90% of the calls of the median second.
-        per_second = statistics.median(_per_second(after[1:]))
-        slow_seconds = next(n for n, count in enumerate(_per_second(after, ended)) if count >= 0.9 * per_second)
+        before = sum(began - 3 < at <= began for at in times) / 3
+        after = _per_second([at for at in times if at > ended], ended)
         return {
-            "calls before parking": sum(at <= parked_at for at in times),
+            "queued": queued,
+            "calls/s before": before,
+            "calls before parking": sum(began < at <= parked_at for at in times),
             "calls once parked": sum(parked_at < at <= ended for at in times),
-            "s to full speed": slow_seconds + 1,
+            "s to 90% of that speed": next((n + 1 for n, count in enumerate(after) if count >= 0.9 * before), math.inf),
+            "attempts spent": spool.sql("SELECT sum(failures) FROM tasks")[0][0],
             "dead letters": dead_letters(spool),
         }
 
 
-def _per_second(times: list[float], start: float | None = None) -> list[int]:
-    start = start or times[0]
+def _per_second(times: list[float], start: float) -> list[int]:
     counts = [0] * (int(times[-1] - start) + 1)
     for at in times:
         counts[int(at - start)] += 1
@@ -125,5 +144,14 @@ def behind_a_backlog(rig: Rig) -> Figures:
 
 
 SCENARIOS = {
-    each.__name__: each for each in (limit_configured, limit_in_headers, limit_unknown, outage, behind_a_backlog)
+    each.__name__: each
+    for each in (
+        limit_configured,
+        token_limit_configured,
+        limit_in_headers,
+        limit_unknown,
+        window_unknown,
+        outage,
+        behind_a_backlog,
+    )
 }

@@ -13,6 +13,8 @@ from llmspool.spool import Spool
 from llmspool.telemetry import log
 
 BATCH = 2000
+# A broker's work is mostly per request and partition, so under load it pays to gather more for each.
+BUSY_BATCH, BUSY_PAUSE_SECONDS = 20, 0.04
 METADATA_TIMEOUT_SECONDS = 3
 METADATA_MAX_AGE_SECONDS = 5
 
@@ -38,7 +40,11 @@ class Publisher:
                 if not rows:
                     return await seconds_until_due(tx)
                 await put_back(tx, await self._produce(rows))
-                return 0 if len(rows) == BATCH else await seconds_until_due(tx)
+                if len(rows) < BUSY_BATCH:
+                    return await seconds_until_due(tx)
+            if len(rows) < BATCH:
+                await asyncio.sleep(BUSY_PAUSE_SECONDS)
+            return 0
         except KafkaException as error:
             if _is_fatal(error):
                 self._replace_producer()

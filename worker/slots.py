@@ -16,7 +16,7 @@ class Slots:
     def __init__(self, total: int, users: int, large_bytes: int, max_losses: int) -> None:
         self.total = total
         # Kept free for each model, so that one whose calls hang cannot take the last slots.
-        self._kept = total // (10 * (users - 1)) if users > 1 else 0
+        self._kept = max(total // (10 * (users - 1)), 1) if 1 < users <= total // 2 else 0
         self._max_losses = max_losses
         self._room = Counter({SUSPECTS: max(total // 8, 1), LAST_CHANCE: 1, MEMORY: large_bytes})
         self._used: dict[str, int] = {}

@@ -20,6 +20,16 @@ class Bucket:
         self._level -= amount
 
 
+class Window(Bucket):
+    """Starts afresh every `burst_seconds`, and gives nothing back in between."""
+
+    def seconds_until(self, amount: float) -> float:
+        length, now = self._size / self.per_minute * 60, time.monotonic()
+        if now - self._at >= length:
+            self._level, self._at = self._size, now - (now - self._at) % length
+        return 0 if amount <= self._level else self._at + length - now
+
+
 class Rule:
     """How every call to one model is treated, whatever its own script says."""
 
@@ -30,10 +40,13 @@ class Rule:
         tokens_per_minute: float | None = None,
         burst_seconds: float = 2,
         state_limits: bool = False,
+        fixed_window: bool = False,
     ) -> None:
         self._step = step or {}
         limits = {"requests": requests_per_minute, "tokens": tokens_per_minute}
-        self._buckets = {unit: Bucket(limit, burst_seconds) for unit, limit in limits.items() if limit}
+        self._buckets = {
+            unit: (Window if fixed_window else Bucket)(limit, burst_seconds) for unit, limit in limits.items() if limit
+        }
         self._headers = {
             f"x-ratelimit-limit-{unit}": str(bucket.per_minute)
             for unit, bucket in self._buckets.items()

@@ -73,7 +73,7 @@ async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report
             )
             SELECT id, dispatch, run, number, tenant, %(worker)s, model, at, at + seconds * interval '1 second',
                 outcome, billed, topic, partition, "offset", status, input, output, cost,
-                CASE WHEN billed THEN reserved END, error, message
+                CASE WHEN billed OR (outcome = 'succeeded' AND cost IS NULL) THEN reserved END, error, message
             FROM json_to_recordset(%(attempts)s) AS given (
                 id uuid, dispatch int, run int, number int, tenant text, at timestamptz, seconds float8,
                 outcome text, billed bool, model text, topic text, partition int, "offset" bigint, status int,

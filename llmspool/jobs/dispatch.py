@@ -19,6 +19,7 @@ class Dispatch(NamedTuple):
     failures: int = 0
     losses: int = 0
     attempts: int = 0
+    throttles: int = 0
 
 
 def first_dispatch(queue: Queue, job_id: str, size: int, group: str, not_before: datetime | None = None) -> Outgoing:
@@ -40,10 +41,10 @@ async def dispatch(
             hold_group = CASE WHEN job.held THEN job.hold_group END,
             due_at = now() + given.delay * interval '1 second', waiting_reason = given.waiting_reason,
             failures = job.failures + given.failures, losses = job.losses + given.losses,
-            attempts = job.attempts + given.attempts,
+            attempts = job.attempts + given.attempts, throttles = job.throttles + given.throttles,
             finished_at = NULL, error_type = NULL, error_message = NULL
         FROM json_to_recordset(%(dispatches)s)
-            AS given (id uuid, delay float8, waiting_reason text, failures int, losses int, attempts int)
+            AS given (id uuid, delay float8, waiting_reason text, failures int, losses int, attempts int, throttles int)
         WHERE job.id = given.id
         RETURNING given.delay, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses, {kind.group},
             job.hold_group IS NOT NULL
@@ -64,7 +65,8 @@ async def start_new_run(tx: Transaction, kind: JobKind, ids: Sequence[str]) -> N
     """Gives jobs that are not running their whole budget again. They join the end of the backlog."""
     await tx.execute(
         f"""
-        UPDATE {kind.table} SET run = run + 1, attempts = 0, failures = 0, losses = 0, started_at = NULL
+        UPDATE {kind.table}
+        SET run = run + 1, attempts = 0, failures = 0, losses = 0, throttles = 0, started_at = NULL
         WHERE id = ANY (%(ids)s::uuid[])
         """,
         {"ids": array(ids)},

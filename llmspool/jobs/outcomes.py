@@ -17,6 +17,7 @@ class Claim(NamedTuple):
     run: int
     attempt: int
     failures: int
+    throttles: int
     claimed_at: datetime
     tenant: str
     reserved_cost: float | None
@@ -47,6 +48,7 @@ class Failure(Outcome):
     name = "failed"
     retry_in: float | None  # None ends the run.
     spends_attempt: bool = True
+    throttled: bool = False
     waiting_reason: str | None = "retry"
     hint: bytes | None = None  # For the next attempt.
 

@@ -40,7 +40,11 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                 endings.setdefault(claim.id, failed)
             elif isinstance(outcome, Failure):
                 again[claim.id] = Dispatch(
-                    claim.id, outcome.retry_in or 0, outcome.waiting_reason, int(outcome.spends_attempt)
+                    claim.id,
+                    outcome.retry_in or 0,
+                    outcome.waiting_reason,
+                    int(outcome.spends_attempt),
+                    throttles=int(outcome.throttled),
                 )
                 if outcome.hint:
                     hints[claim.id] = outcome.hint

@@ -29,6 +29,7 @@ def job_columns(table: str) -> list[SchemaItem]:
         counter("attempts"),
         counter("failures"),  # The attempts that count against the limit.
         counter("losses"),
+        counter("throttles"),
         Column("size", Integer, nullable=False),  # Bytes that a worker loads to make the call.
         flag("held"),  # Queued, with no live dispatch.
         Column("tenant", Text, nullable=False),
@@ -64,7 +65,7 @@ attempts = Table(
     moment("finished_at", nullable=False),
     Column("kafka_offset", BigInteger),
     Column("cost", Double),
-    Column("possible_cost", Double),  # The most that it cost, if it was possibly billed.
+    Column("possible_cost", Double),  # The most that it cost, where that is not known.
     Column("kafka_partition", Integer),
     Column("input_tokens", Integer),
     Column("output_tokens", Integer),

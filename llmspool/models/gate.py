@@ -88,6 +88,6 @@ def decide(
 
 def _too_dear(candidate: Candidate, allowance: Allowance) -> bool:
     funds, cost = allowance.funds, candidate.demand.cost
-    if funds is None or funds.spent + cost <= funds.cap:
+    if funds is None or not funds.spent < funds.cap < funds.spent + cost:
         return False
-    return min(cost, funds.cap - funds.spent) > funds.cap * LARGE_PART_OF_CAP
+    return cost > funds.cap * LARGE_PART_OF_CAP

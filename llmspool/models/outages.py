@@ -25,10 +25,10 @@ async def take_probe_turn(db: Database, model: str) -> tuple[ModelState, bool, f
     async with changing_state(db, model) as (_, state, now):
         if (outage := state.outage) is None:
             return state, False, 0
-        if ours := outage.probe_at <= now:
+        if ours := outage.probe_at <= now and not state.paused:
             outage.probes += 1
             outage.probe_at = now + min(2 ** min(outage.probes, 10), LONGEST_PROBE_GAP_SECONDS)
-    return state, ours, outage.probe_at - now
+    return state, ours, LONGEST_PROBE_GAP_SECONDS if state.paused else outage.probe_at - now
 
 
 async def unpark(db: Database, model: str) -> ModelState:

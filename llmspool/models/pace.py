@@ -17,6 +17,8 @@ FORGET_AFTER_SECONDS = 300
 class Throttle(NamedTuple):
     claimed_at: float
     retry_after: float
+    # A probe's, or not its task's first: it cools the model down, but may say more of the call than of the rate.
+    says_little: bool = False
 
 
 class Pace(BaseModel):
@@ -50,6 +52,11 @@ class Pace(BaseModel):
         if throttle.claimed_at <= self.throttled_at:  # Sent before the last round was known, and part of it.
             self.accepted -= self.accepted > 0
             return
+        if throttle.says_little:
+            self.accepted -= self.accepted > 0
+            self.fruitless_rounds = 0 if self.accepted else self.fruitless_rounds + 1
+            self.cool_until = max(self.cool_until, now + self._cooldown(throttle))
+            return
         accepted, tried = self.accepted - 1, self.current(now)
         if accepted > 0:
             measured = accepted / (now - self.throttled_at)
@@ -62,6 +69,9 @@ class Pace(BaseModel):
         self._cool(throttle, now)
 
     def _cool(self, throttle: Throttle, now: float) -> None:
-        unasked = 2 ** min(self.fruitless_rounds, 4) / 2
         self.throttled_at, self.accepted = now, 0
-        self.cool_until = now + min(throttle.retry_after or unasked, LONGEST_COOLDOWN_SECONDS)
+        self.cool_until = now + self._cooldown(throttle)
+
+    def _cooldown(self, throttle: Throttle) -> float:
+        unasked: float = 2 ** min(self.fruitless_rounds, 4) / 2
+        return min(throttle.retry_after or unasked, LONGEST_COOLDOWN_SECONDS)

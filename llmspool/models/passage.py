@@ -14,7 +14,7 @@ from llmspool.jobs.outcomes import Claim
 from llmspool.models.allowance import Allowance, Buckets, Demand, Wait
 from llmspool.models.gate import Candidate, Decision, decide
 from llmspool.models.pace import Pace, Throttle
-from llmspool.models.prices import LIKELY_TOKENS, WORST_COST, price_parameters
+from llmspool.models.prices import OUTPUT_CAP, WORST_COST, price_parameters
 from llmspool.models.spending import Load, read_load
 from llmspool.models.state import ModelState, lock_state, save_state
 from llmspool.settings import ModelSettings
@@ -23,7 +23,7 @@ from llmspool.spool import Spool
 from llmspool.tenants.load import lock_tenants
 from llmspool.tenants.tenant import Tenant
 
-TOO_DEAR_WAIT_SECONDS = 60
+TOO_DEAR_WAIT_SECONDS = 30
 _NO_LIMITS = RateLimits()
 
 
@@ -36,8 +36,9 @@ class News:
     stated_limits: tuple[int | None, int | None] | None = None
     # By tenant: tokens counted by the provider, less those reserved.
     token_corrections: Counter[str] = field(default_factory=Counter)
-    tokens_estimated: float = 0
-    tokens_metered: float = 0
+    output_caps: int = 0
+    output_metered: int = 0  # What was counted beyond the input estimates.
+    probes: int = 0
     calls_ended: int = 0  # Of those that passed a limit.
 
     def __bool__(self) -> bool:
@@ -137,9 +138,10 @@ def _take_in(news: News, state: ModelState, model: ModelSettings, now: float) ->
     for tenant, tokens in news.token_corrections.items():
         for buckets in (state.buckets, state.tenant_buckets.get(tenant, Buckets())):
             buckets.tokens += tokens
-    if news.tokens_estimated:
+    state.buckets.requests += news.probes
+    if news.output_caps:
         weight = min(news.calls_ended / 10, 0.5)
-        state.token_ratio += weight * (news.tokens_metered / news.tokens_estimated - state.token_ratio)
+        state.cap_used += weight * (max(news.output_metered / news.output_caps, 0) - state.cap_used)
 
 
 async def _read_offers(
@@ -150,17 +152,18 @@ async def _read_offers(
         return set(), [], set()
     rows = await tx.fetch(
         f"""
-        SELECT id, lease_until IS NOT NULL, tenant, lane, {LIKELY_TOKENS}, coalesce({WORST_COST}, 0),
+        SELECT id, lease_until IS NOT NULL, tenant, lane, input_estimate + {OUTPUT_CAP} * %(cap_used)s::float8,
+            coalesce({WORST_COST}, 0),
             (SELECT %(called_model)s = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS FALSE
         FROM llmspool.tasks AS job
         JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
         WHERE finished_at IS NULL AND NOT held AND (lease_until IS NULL OR claim_token = %(token)s)
         ORDER BY id FOR UPDATE OF job
         """,
-        terms | {"jobs": references(offers), "token": claimant.token},
+        terms | {"jobs": references(offers), "token": claimant.token, "cap_used": state.cap_used},
     )
     queued = {
-        task_id: Candidate(task_id, tenant, lane, Demand(tokens * state.token_ratio, cost))
+        task_id: Candidate(task_id, tenant, lane, Demand(tokens, cost))
         for task_id, running, tenant, lane, tokens, cost, _ in rows
         if not running
     }

@@ -7,12 +7,11 @@ ASSUMED_CAP = 4096
 BYTES_PER_TOKEN = 4
 
 # SQL over a task called `job`, with `price_parameters`.
-_OUTPUT_TOKENS = "coalesce(job.max_tokens, %(model_cap)s)"
-LIKELY_TOKENS = f"(job.input_estimate + {_OUTPUT_TOKENS})::float8"
-LIKELY_COST = f"job.input_estimate * %(input_price)s::float8 + {_OUTPUT_TOKENS} * %(output_price)s::float8"
+OUTPUT_CAP = "coalesce(job.max_tokens, %(model_cap)s)"
+LIKELY_COST = f"job.input_estimate * %(input_price)s::float8 + {OUTPUT_CAP} * %(output_price)s::float8"
 # No tokenizer makes more than one token of a byte.
 WORST_COST = (
-    f"job.input_estimate * {BYTES_PER_TOKEN} * %(input_price)s::float8 + {_OUTPUT_TOKENS} * %(output_price)s::float8"
+    f"job.input_estimate * {BYTES_PER_TOKEN} * %(input_price)s::float8 + {OUTPUT_CAP} * %(output_price)s::float8"
 )
 
 

@@ -36,7 +36,7 @@ class ModelState(BaseModel):
     stated_requests: int | None = None
     stated_tokens: int | None = None
     pace: Pace | None = None
-    token_ratio: float = 1  # Tokens that the provider counted, for each that was estimated.
+    cap_used: float = 1  # How much of their token caps answers have lately been counted as.
     buckets: Buckets = Buckets()
     tenant_buckets: dict[str, Buckets] = {}
     line: Line = Line()

@@ -53,7 +53,9 @@ class UsageRow(BaseModel):
     output_tokens: int = Field(examples=[48_000])
     cost: float = Field(description="0 for a model with no prices.", examples=[0.058])
     possibly_billed_calls: int = Field(description="Those that may have been billed with no answer.", examples=[2])
-    possibly_billed_cost: float = Field(description="The most that those cost.", examples=[0.002])
+    possibly_billed_cost: float = Field(
+        description="The most that those cost, and answers that stated no usage.", examples=[0.002]
+    )
 
 
 async def read_usage(db: Database, viewer: str | None, wanted: UsageFilter) -> list[UsageRow]:

@@ -11,7 +11,7 @@ from llmspool.db.signals import Signal
 from llmspool.deliveries.create import Event, create_deliveries
 from llmspool.jobs.kind import Ending, JobKind
 from llmspool.kafka.topics import Queue
-from llmspool.models.prices import LIKELY_TOKENS, WORST_COST, price_parameters
+from llmspool.models.prices import OUTPUT_CAP, WORST_COST, price_parameters
 from llmspool.outbox.store import Outgoing, enqueue
 from llmspool.tasks.view import SELECT_TASKS, TaskRow, to_json
 from llmspool.tenants.load import count_change
@@ -24,7 +24,8 @@ class TaskDetails(NamedTuple):
     lane: str
     max_attempts: int | None
     timeout_ms: int | None
-    likely_tokens: float
+    input_estimate: int
+    output_cap: int
     body: bytes
     repair: bytes | None
     allowed: bool  # Whether its tenant may still use the model.
@@ -39,9 +40,12 @@ class Tasks(JobKind):
     billable = True
     reserved_cost = "job.reserved_cost"
     claimable = "(job.deadline > now()) IS NOT FALSE"
-    claim_changes = f", called_model = %(called_model)s, reserved_cost = {WORST_COST}"
+    claim_changes = f""",
+        called_model = CASE WHEN lease_until IS NULL THEN %(called_model)s ELSE called_model END,
+        reserved_cost = CASE WHEN lease_until IS NULL THEN {WORST_COST} ELSE reserved_cost END
+    """
     claim_columns = f"""
-        job.called_model, job.lane, job.max_attempts, job.timeout_ms, {LIKELY_TOKENS},
+        job.called_model, job.lane, job.max_attempts, job.timeout_ms, job.input_estimate, {OUTPUT_CAP},
         (SELECT body FROM llmspool.task_requests WHERE task_id = job.id),
         CASE WHEN job.failures > 0 THEN (SELECT repair FROM llmspool.task_requests WHERE task_id = job.id) END,
         (SELECT job.called_model = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS NOT FALSE

@@ -66,7 +66,7 @@ def test_everything_works_with_exactly_the_printed_rights(deploy, secured, user,
 
 
 def test_check_names_each_missing_topic_and_right(deploy, secured, user, login):
-    spool = deploy(migrate=False, cluster=secured)
+    spool = deploy(migrate=False, cluster=secured, jobs_topic=(one := unique()), lanes={"batch": {"topic": one}})
     jobs, retries, webhooks, webhook_retries, dead = spool.topics.all
     group = spool.topics.worker_group
     secured.create_topics([jobs, retries, webhooks, webhook_retries])

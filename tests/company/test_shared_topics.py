@@ -30,8 +30,17 @@ def topics_of(**settings):
 )
 def test_each_queues_topics_can_be_named(settings, expected):
     topics = topics_of(**settings)
-    assert ", ".join(f"{queue.topic} {queue.retry_topic}" for queue in topics.queues) == expected
-    assert sorted(topics.consumed) == sorted(set(expected.replace(",", "").split()))
+    queues = [queue for queue in topics.queues if not queue.name.startswith("batch.")]
+    assert ", ".join(f"{queue.topic} {queue.retry_topic}" for queue in queues) == expected
+    batch = (
+        {"s"} if "shared_topic" in settings else {f"j.batch.{model}{end}" for model in "ab" for end in ("", ".retry")}
+    )
+    assert sorted(topics.consumed) == sorted(set(expected.replace(",", "").split()) | batch)
+
+
+def test_a_lane_can_have_one_topic_for_all_models():
+    topics = topics_of(lanes={"batch": {"topic": "slow", "retry_topic": "slow"}})
+    assert {queue[1:] for queue in topics.queues if queue.name.startswith("batch.")} == {("slow", "slow")}
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,38 @@ def test_a_task_that_fails_by_itself_runs_out_of_attempts_and_parks_nothing(flee
     assert [line for line in fleet.logs("worker", "the model is parked") if line["model"] == "plain"] == []
 
 
-def test_a_task_that_alone_is_always_throttled_runs_out_of_attempts_too(deploy):
-    spool = deploy("api", "relay", "worker")
-    task = spool.api.run({"status": 429, "headers": {"retry-after-ms": "1"}}, max_attempts=2)
-    assert (task["status"], task["attempts"]) == ("failed", 5)
+def test_a_task_that_alone_is_always_throttled_runs_out_of_attempts_and_teaches_no_low_rate(fleet):
+    task = fleet.api.run({"status": 429, "headers": {"retry-after-ms": "1"}}, model="unlucky", max_attempts=1)
+    assert (task["status"], task["attempts"]) == ("failed", 4)
+    eventually(lambda: fleet.model("unlucky")["limits"]["requests_per_minute"] > 600, 20)
+
+
+def test_a_first_429_spends_nothing_however_many_failures_came_before(fleet):
+    script = [*[{"status": 500}] * 3, {"status": 429, "headers": {"retry-after-ms": "1"}}, {}]
+    assert fleet.api.run(*script, model="unlucky", max_attempts=4)["status"] == "succeeded"
+
+
+def test_a_throttled_probe_does_not_excuse_a_task_for_ever(fleet):
+    fleet.rule("tight", requests_per_minute=120, burst_seconds=0.1)
+    task = fleet.api.run({"status": 500}, model="tight", max_attempts=2)
+    assert task["status"] == "failed"
+    assert [each["http_status"] for each in fleet.api.attempts(task)].count(500) == 2
+
+
+def test_an_account_that_can_pay_for_a_probe_but_no_task_makes_no_dead_letter(fleet):
+    tasks = fleet.api.submit_many([task_body({"status": 402}, {}, model="spare", max_attempts=1) for _ in range(5)])
+    for task in tasks:
+        fleet.api.until_waiting(task, "provider_quota")
+    fleet.make_due()
+    assert {fleet.api.wait(task)["status"] for task in tasks} == {"succeeded"}
+
+
+def test_calls_that_hang_in_an_outage_which_ends_before_their_deadline_spend_nothing(fleet):
+    fleet.rule("hanging", step={"gate": unique()})
+    task = fleet.api.submit(model="hanging", max_attempts=1, timeout_seconds=5)
+    eventually(lambda: len(fleet.calls("hanging")) == 2)  # The call, and a probe of its silence.
+    fleet.rule("hanging")
+    assert fleet.api.outcomes(fleet.api.wait(task)) == ["failed", "succeeded"]
 
 
 def test_a_parked_models_tasks_go_to_a_fallback_that_their_tenant_may_use(fleet):

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from cli.scripted.server import completion
 from tests.harness import eventually, task_body, unique
 from tests.models.conftest import CALL_COST
 
@@ -73,6 +74,16 @@ def test_a_tenants_spending_cap_holds_stops_no_other_and_can_be_raised(fleet, sc
     assert fleet.api.run(model="priced")["status"] == "succeeded"
     assert fleet.command("tenants", "update", tenant.tenant, "--spending-cap", "none").returncode == 0
     assert {tenant.wait(task)["status"] for task in tasks} == {"succeeded"}
+
+
+def test_erased_calls_and_answers_that_state_no_usage_still_count(fleet, scripted):
+    tenant = fleet.new_tenant()
+    tenant.run({"json": completion("Free?") | {"usage": None}}, model="priced")
+    task = tenant.submit({"gate": (prompt := unique())}, model="priced", prompt=prompt)
+    eventually(lambda: scripted.calls(prompt))
+    tenant.expect(204, "DELETE", f"/tasks/{task['id']}")
+    [used] = tenant.get("/usage").json()["data"]
+    assert used["calls"] == 2 and used["possibly_billed_cost"] > 2 * CALL_COST
 
 
 def test_a_task_too_dear_for_the_cap_steps_aside(fleet):

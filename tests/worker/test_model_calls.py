@@ -82,11 +82,12 @@ def test_the_deadline_covers_a_server_that_trickles(api):
     assert api.attempts(task)[0]["possibly_billed"] is True
 
 
-def test_a_call_that_never_connected_was_not_billed(deploy):
+def test_a_call_that_never_connected_was_not_billed_and_parks_the_model(deploy):
     api = deploy(*KINDS, model_base_url=f"http://127.0.0.1:{free_port()}/v1").api
-    task = api.run(max_attempts=2)
-    assert task["error"]["message"].startswith("Could not connect")
-    assert [each["possibly_billed"] for each in api.attempts(task)] == [False, False]
+    task = api.submit(max_attempts=1)
+    api.until_waiting(task, "provider_outage")
+    [attempt] = api.attempts(task)
+    assert attempt["error"]["message"].startswith("Could not connect") and not attempt["possibly_billed"]
 
 
 def test_odd_text_in_answers_and_errors_fails_no_neighbour(api, scripted):

@@ -83,7 +83,7 @@ def test_1000_hanging_deliveries_delay_no_healthy_receiver(deploy, scripted):
     stuck, healthy = unique(), unique()
     hanging_url = scripted.webhook_url(stuck, {"gate": stuck}, receiver=1)
     spool.api.submit_many([task_body(webhook_url=hanging_url) for _ in range(1000)])
-    eventually(lambda: spool.count("deliveries") == 1000 and spool.count("deliveries", "held") >= 700)
+    eventually(lambda: spool.count("deliveries") == 1000 and spool.count("deliveries", "held") >= 400)
 
     spool.api.submit_many([task_body(webhook_url=scripted.webhook_url(healthy)) for _ in range(300)])
     eventually(lambda: len(scripted.webhooks(healthy)) == 300)

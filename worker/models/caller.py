@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from llmspool.jobs.leases import Claimant, Reference
 from llmspool.jobs.outcomes import Claim, Failure, NotCalled, Outcome, Success
+from llmspool.models.pace import Throttle
 from llmspool.models.passage import Passage, pass_gate
 from llmspool.models.prices import ASSUMED_CAP
 from llmspool.models.usage import record_probe
@@ -19,13 +20,14 @@ from worker.calls import Caller
 from worker.http import HttpClient, NoReply
 from worker.models.health import PARKING_REASONS, Health
 from worker.models.meter import Meter
-from worker.providers.provider import Prepared, Provider
+from worker.providers.provider import PROBE_CAP, Prepared, Provider
 from worker.providers.reading import Blame, CallError, Reading
 from worker.proxies import Proxies
 from worker.retries import model_gaps, next_delay
 
 UNKNOWN_MODEL_WAIT_SECONDS = 10
 PROBE_TIMEOUT_SECONDS = 30
+LOW_CREDIT_WAIT_SECONDS = 60
 # A task throttled more often than this may itself be the cause, and is judged like any other failure.
 PLAIN_THROTTLES = 3
 
@@ -33,6 +35,7 @@ PLAIN_THROTTLES = 3
 @dataclass(slots=True, kw_only=True)
 class ModelFailure(Failure):
     error: CallError
+    started: float
 
 
 class ModelCaller(Caller):
@@ -50,9 +53,12 @@ class ModelCaller(Caller):
         self._capped_tenants: set[str] = set()
 
     async def pass_gate(self, offers: Sequence[Reference], claimant: Claimant, *, as_fallback: bool) -> Passage:
-        passage = await pass_gate(
-            self._spool, self._name, offers, claimant, self.meter.take_news(), as_fallback=as_fallback
-        )
+        news = self.meter.take_news()
+        try:
+            passage = await pass_gate(self._spool, self._name, offers, claimant, news, as_fallback=as_fallback)
+        except Exception:
+            self.meter.news.throttles += news.throttles  # The rest only refines estimates.
+            raise
         self._clock_offset = passage.now - time.monotonic()
         self._capped_tenants -= {claim.tenant for claim in passage.claims}
         self._capped_tenants |= passage.capped_tenants
@@ -78,13 +84,17 @@ class ModelCaller(Caller):
 
         started = time.monotonic()
         seconds = task.timeout_ms / 1000 if task.timeout_ms else self._settings.timeout_seconds
-        reading, status, response = await self._send(prepared, seconds)
+        self.health.call_began(started, seconds)
+        try:
+            reading, status, response = await self._send(prepared, seconds)
+        finally:
+            self.health.call_ended()
         answer = reading.answer
         if _provider_works(answer):
             self.health.worked(started)
             self.meter.answered(claim, reading)
         outcome = (
-            self._failure(claim, task, answer)
+            self._failure(claim, task, answer, started)
             if isinstance(answer, CallError)
             else Success(result=to_json(answer, inf_nan_mode="null"), response=response)
         )
@@ -96,14 +106,19 @@ class ModelCaller(Caller):
         if not isinstance(failure, ModelFailure) or _provider_works(failure.error):
             return
         error = failure.error
-        if error.blame is Blame.THROTTLE and claim.attempt <= PLAIN_THROTTLES:
-            self.meter.throttled(claim.claimed_at.timestamp(), error.retry_after)
-        elif await self.health.is_tasks_fault(claim):
+        if error.blame is Blame.THROTTLE:
+            failure.throttled = True
+            if claim.throttles >= PLAIN_THROTTLES and await self.health.is_tasks_fault(claim, error, failure.started):
+                return
+            self.meter.throttled(Throttle(claim.claimed_at.timestamp(), error.retry_after, claim.throttles > 0))
+            failure.retry_in, failure.waiting_reason = error.retry_after, "rate_limit"
+        elif await self.health.is_tasks_fault(claim, error, failure.started):
             return
-        # The gate keeps it from the provider until that is ready. A wait asked of this very task stands.
-        throttled = error.blame is Blame.THROTTLE
-        failure.spends_attempt, failure.waiting_reason = False, "rate_limit" if throttled else None
-        failure.retry_in = error.retry_after if throttled else 0
+        elif error.blame is Blame.QUOTA and not self.health.parked:
+            failure.retry_in, failure.waiting_reason = LOW_CREDIT_WAIT_SECONDS, "provider_quota"
+        else:  # The gate keeps it from the provider until that is ready.
+            failure.retry_in, failure.waiting_reason = 0, None
+        failure.spends_attempt = False
 
     def settled(self, claim: Claim) -> None:
         self.meter.settled(claim)
@@ -123,11 +138,12 @@ class ModelCaller(Caller):
             return Reading(CallError(Blame.OUTAGE, error_type, str(silence), 0, silence.maybe_sent)), None, b""
         return self._provider.read(prepared, reply), reply.status, reply.body
 
-    def _failure(self, claim: Claim, task: TaskDetails, error: CallError) -> ModelFailure:
+    def _failure(self, claim: Claim, task: TaskDetails, error: CallError, started: float) -> ModelFailure:
         gaps = [] if error.blame is Blame.REQUEST else model_gaps(self._settings, task.lane, task.max_attempts)
         delay = next_delay(gaps, claim.failures, error.retry_after)
         return ModelFailure(
             error=error,
+            started=started,
             error_type=error.type,
             error_message=error.message,
             possibly_billed=error.possibly_billed,
@@ -135,11 +151,12 @@ class ModelCaller(Caller):
             hint=error.repair,
         )
 
-    async def _probe(self) -> CallError | None:
-        """None if the provider serves the model."""
+    async def _probe(self, full_length: bool) -> CallError | None:
         sent_at = time.monotonic() + self._clock_offset
+        cap = (self._settings.models[self._name].max_tokens or ASSUMED_CAP) if full_length else PROBE_CAP
         seconds = min(PROBE_TIMEOUT_SECONDS, self._settings.timeout_seconds)
-        reading, _, _ = await self._send(self._provider.probe(), seconds)
+        reading, _, _ = await self._send(self._provider.probe(cap), seconds)
+        self.meter.probed()
         if reading.input_tokens is not None:
             used = (reading.input_tokens, reading.output_tokens or 0, reading.cost or 0)
             await until_database_answers("record a probe", lambda: record_probe(self._spool.db, self._name, *used))
@@ -147,7 +164,7 @@ class ModelCaller(Caller):
         if not isinstance(error, CallError) or _provider_works(error):
             return None
         if error.blame is Blame.THROTTLE:
-            self.meter.throttled(sent_at, error.retry_after)
+            self.meter.throttled(Throttle(sent_at, error.retry_after, says_little=True))
         return error
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from llmspool.jobs.leases import Claimant, Reference
+from llmspool.jobs.outcomes import Claim
 from llmspool.models.allowance import Wait
 from llmspool.models.passage import Passage
+from llmspool.tasks.kind import TaskDetails
+from worker.calls import Caller
 from worker.gates import Admission, Rest
 from worker.models.caller import ModelCaller
 
@@ -16,13 +19,14 @@ class ModelGate:
     def __init__(self, own: ModelCaller, fallbacks: Sequence[ModelCaller]) -> None:
         self._own = own
         self._fallbacks = fallbacks
+        self._callers = {caller.model: caller for caller in (own, *fallbacks)}
 
     def has_news(self) -> bool:
         return bool(self._own.meter.news)
 
     async def admit(self, offers: Sequence[Reference], claimant: Claimant) -> Admission:
         first = await self._own.pass_gate(offers, claimant, as_fallback=False)
-        admission = Admission([(claim, self._own) for claim in first.claims], first.deferred)
+        admission = Admission(self._with_callers(first), first.deferred)
         admission.rest = first.wait and _rest(first.wait, first)
         admission.group_rests = {tenant: _rest(wait, first) for tenant, wait in first.tenant_waits.items()}
         if first.state.paused or not (first.state.outage and admission.rest and self._fallbacks):
@@ -35,7 +39,7 @@ class ModelGate:
                 break
             left = [offer for offer in offers if offer[0] in admission.deferred]
             passage = await fallback.pass_gate(left, claimant, as_fallback=True)
-            admission.claims += [(claim, fallback) for claim in passage.claims]
+            admission.claims += self._with_callers(passage)
             admission.deferred, unserved = passage.deferred, passage.tenants_deferred
             if not (passage.state.paused or passage.state.outage):
                 any_open = True
@@ -47,6 +51,10 @@ class ModelGate:
         else:  # No fallback will have these tenants' tasks, but the others' must get by.
             admission.group_rests = dict.fromkeys(unserved, parked)
         return admission
+
+    def _with_callers(self, passage: Passage) -> list[tuple[Claim, Caller]]:
+        """After a lost reply, one gate can return what another had let through."""
+        return [(claim, self._callers[TaskDetails._make(claim.details).model]) for claim in passage.claims]
 
 
 def _rest(wait: Wait, passage: Passage) -> Rest:

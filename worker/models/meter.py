@@ -12,7 +12,8 @@ from worker.providers.reading import Reading
 
 
 class _Reservation(NamedTuple):
-    estimated: float
+    input: int
+    output_cap: int
     tokens: float
 
 
@@ -33,10 +34,9 @@ class Meter:
     def admitted(self, passage: Passage) -> None:
         self._stated = (passage.state.stated_requests, passage.state.stated_tokens)
         for claim in passage.claims if passage.limited else ():
-            estimated = TaskDetails._make(claim.details).likely_tokens
-            self._reservations[claim.id, claim.dispatch] = _Reservation(
-                estimated, estimated * passage.state.token_ratio
-            )
+            task = TaskDetails._make(claim.details)
+            tokens = task.input_estimate + task.output_cap * passage.state.cap_used
+            self._reservations[claim.id, claim.dispatch] = _Reservation(task.input_estimate, task.output_cap, tokens)
 
     def answered(self, claim: Claim, reading: Reading) -> None:
         self._successes[int(time.monotonic())] += 1
@@ -46,11 +46,14 @@ class Meter:
         reserved = self._reservations.get((claim.id, claim.dispatch))
         if reserved and reading.metered_tokens is not None:
             self.news.token_corrections[claim.tenant] += round(reading.metered_tokens - reserved.tokens)
-            self.news.tokens_estimated += reserved.estimated
-            self.news.tokens_metered += reading.metered_tokens
+            self.news.output_caps += reserved.output_cap
+            self.news.output_metered += reading.metered_tokens - reserved.input
 
-    def throttled(self, claimed_at: float, retry_after: float) -> None:
-        self.news.throttles.append(Throttle(claimed_at, retry_after))
+    def throttled(self, throttle: Throttle) -> None:
+        self.news.throttles.append(throttle)
+
+    def probed(self) -> None:
+        self.news.probes += 1
 
     def settled(self, claim: Claim) -> None:
         if self._reservations.pop((claim.id, claim.dispatch), None):

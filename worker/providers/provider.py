@@ -83,10 +83,10 @@ class Provider:
             prepared.headers[header] = f"{idempotency_key}-{zlib.crc32(repair):08x}" if repair else idempotency_key
         return prepared
 
-    def probe(self) -> Prepared:
+    def probe(self, cap: int = PROBE_CAP) -> Prepared:
         # Params can choose the route, so they stay; but a thinking budget above the cap is refused unseen.
         params = {name: value for name, value in self._model.params.items() if name != "thinking"}
-        return self._prepared(params | {"messages": [{"role": "user", "content": "Hi"}]}, PROBE_CAP, None, _NO_REPAIR)
+        return self._prepared(params | {"messages": [{"role": "user", "content": "Hi"}]}, cap, None, _NO_REPAIR)
 
     def _prepared(
         self, request: dict[str, Any], cap: int | None, schema: ResponseSchema | None, repair: Repair
