@@ -21,13 +21,15 @@ class Delivery(BaseModel):
 
 
 async def read_deliveries(spool: Spool, task_id: str) -> list[Delivery]:
-    rows = await spool.db.fetch(
-        """
-        SELECT id, event_type, url, status, created_at, finished_at,
-            CASE WHEN status = 'queued' AND NOT held THEN due_at END
-        FROM llmspool.deliveries WHERE task_id = %(task_id)s ORDER BY id
-        """,
-        {"task_id": task_id},
-    )
-    attempts = await read_attempts(spool.db, spool.deliveries, [row[0] for row in rows])
+    async with spool.db.transaction() as tx:
+        await tx.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")  # So that the two agree.
+        rows = await tx.fetch(
+            """
+            SELECT id, event_type, url, status, created_at, finished_at,
+                CASE WHEN status = 'queued' AND NOT held THEN due_at END
+            FROM llmspool.deliveries WHERE task_id = %(task_id)s ORDER BY id
+            """,
+            {"task_id": task_id},
+        )
+        attempts = await read_attempts(tx, spool.deliveries, [row[0] for row in rows])
     return [Delivery(**dict(zip(Delivery.model_fields, (*row, attempts[row[0]]), strict=True))) for row in rows]

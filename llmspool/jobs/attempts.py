@@ -148,9 +148,9 @@ async def close_running_attempts(
     )
 
 
-async def read_attempts(db: Database, kind: JobKind, ids: Sequence[str]) -> dict[str, list[Attempt]]:
+async def read_attempts(source: Database | Transaction, kind: JobKind, ids: Sequence[str]) -> dict[str, list[Attempt]]:
     """Oldest first, with the call in progress last."""
-    rows = await db.fetch(
+    rows = await source.fetch(
         f"""
         SELECT job_id, json_build_object(
             'run', run, 'number', number, 'outcome', outcome, 'possibly_billed', possibly_billed,
