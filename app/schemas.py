@@ -7,7 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field
 
 from llmspool.deliveries.history import Delivery
-from llmspool.jobs.attempts import Attempt, Error, KafkaPosition, Usage
+from llmspool.jobs.attempt_history import Attempt, Error, KafkaPosition, Usage
 from llmspool.models.overview import ModelOverview
 from llmspool.models.usage import UsageRow
 from llmspool.tenants.keys import Key

@@ -11,7 +11,7 @@ from app.context import Shared
 from app.paging import Paging
 from app.problems import documented
 from app.routes.submit import MAX_WAIT_SECONDS
-from llmspool.jobs.attempts import read_attempts
+from llmspool.jobs.attempt_history import read_attempts
 from llmspool.refusals import NotFound
 from llmspool.tasks import dead_letters, reading
 from llmspool.tasks.cancel import cancel

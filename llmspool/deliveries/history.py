@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from llmspool.jobs.attempts import Attempt, read_attempts
+from llmspool.jobs.attempt_history import Attempt, read_attempts
 from llmspool.spool import Spool
 
 
