@@ -7,6 +7,7 @@ run: install
 	@exec $(BIN)/llmspool up $(ARGS)
 
 test: install
+	@$(BIN)/python -m compileall -q app cli llmspool relay worker
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: install

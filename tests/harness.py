@@ -27,7 +27,7 @@ def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        time.sleep(0.03)
+        time.sleep(0.05)
     return value
 
 
@@ -80,7 +80,7 @@ class Api(httpx.Client):
 class Deployment(Throwaway):
     def client(self, key=None):
         headers = {"authorization": f"Bearer {key or self.api_key}"}
-        return Api(base_url=self.running("api")[0].url, headers=headers, timeout=90, trust_env=False)
+        return Api(base_url=self.running("api")[0].url, headers=headers, timeout=90, trust_env=False, verify=False)
 
     @cached_property
     def api(self):

@@ -261,7 +261,7 @@ def upgrade() -> None:
     op.create_index(
         "tasks_dispatched",
         "tasks",
-        [sa.literal_column("(lane || '.' || model)"), "due_at"],
+        [sa.literal_column("((lane || '.'::text) || model)"), "due_at"],
         unique=False,
         schema="llmspool",
         postgresql_where=sa.text("status = 'queued' AND NOT held"),

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import threading
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,6 +56,8 @@ class Throwaway:
         self.settings = Settings(**{name: value for name, value in self._given.items() if value is not None})
         self.topics = Topics(self.settings)
         self.roles: list[Role] = []
+        self._connection: psycopg.Connection[Any] | None = None
+        self._one_statement = threading.Lock()
 
     def create_database(self) -> None:
         with psycopg.connect(self._postgres.url, autocommit=True) as connection:
@@ -107,10 +110,20 @@ class Throwaway:
         return httpx.Client(base_url=self.running("api")[0].url, headers=headers, timeout=90, trust_env=False)
 
     def sql(self, statement: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        with psycopg.connect(self.database_url, autocommit=True, options="-c search_path=llmspool") as connection:
-            cursor = connection.execute(statement, parameters or None)
+        """Keeps its connection, since callers poll; one that the server has dropped is replaced."""
+        with self._one_statement:
+            try:
+                self._connection = self._connection and self._connection.execute("").connection
+            except psycopg.OperationalError:
+                self._connection = None
+            self._connection = self._connection or psycopg.connect(
+                self.database_url, autocommit=True, prepare_threshold=None, options="-c search_path=llmspool"
+            )
+            cursor = self._connection.execute(statement, parameters or None)
             return cursor.fetchall() if cursor.description is not None else []
 
     def close(self) -> None:
         for role in self.roles:
             role.kill()
+        if self._connection:
+            self._connection.close()

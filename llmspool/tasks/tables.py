@@ -27,7 +27,7 @@ tasks = Table(
     CheckConstraint("model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'", "has_model"),
     Index(
         "tasks_dispatched",
-        text("(lane || '.' || model)"),
+        text("((lane || '.'::text) || model)"),
         "due_at",
         postgresql_where=text("status = 'queued' AND NOT held"),
     ),
