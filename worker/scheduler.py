@@ -34,7 +34,7 @@ class Scheduler:
             self._rest_until = 0
         self.starter.wake()
 
-    def try_again(self, _reason: object = None) -> None:
+    def try_again(self) -> None:
         self._rest_until = 0
         self.starter.wake()
 

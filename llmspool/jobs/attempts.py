@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from llmspool.db.database import Transaction, array, records
+from llmspool.db.signals import Signal
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Report
 from llmspool.models.usage import add_attempts
@@ -100,3 +101,10 @@ async def close_running_attempts(
         """,
         {"ids": array(ids), "outcome": outcome, "billable": kind.billable},
     )
+
+
+async def abort_calls(tx: Transaction, kind: JobKind, ids: Sequence[str]) -> None:
+    """For jobs about to end other than by their running call: records it, and tells its worker to stop."""
+    if ids:
+        await close_running_attempts(tx, kind, ids, "aborted")
+        tx.signal(Signal.CALLS_UNWANTED, ids)

@@ -34,7 +34,7 @@ async def hold(db: Database, kind: JobKind, reasons: Mapping[Reference, str]) ->
         tx.signal(Signal.ROOM_FOR_HELD)
 
 
-async def release_held(db: Database, kind: JobKind) -> int:
+async def release_held(db: Database, kind: JobKind) -> None:
     """Dispatches each group's oldest held jobs, as far as its window has room."""
     async with db.transaction() as tx:
         rows = await tx.fetch(
@@ -56,4 +56,3 @@ async def release_held(db: Database, kind: JobKind) -> int:
             """
         )
         await dispatch(tx, kind, [Dispatch(job_id, waiting_reason=reason) for job_id, reason in rows])
-    return len(rows)

@@ -24,7 +24,7 @@ class JobKind(ABC):
     noun: str
     table: str
     queue_name: str
-    group = "NULL"
+    group: str
     model = "NULL"
     billable = False
     reserved_cost = "NULL::float8"

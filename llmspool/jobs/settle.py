@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from llmspool.db.database import Database, array
-from llmspool.db.signals import Signal
-from llmspool.jobs.attempts import close_running_attempts, record_attempts
+from llmspool.jobs.attempts import abort_calls, record_attempts
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending, JobKind
@@ -55,9 +54,7 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                 if outcome.error_type:
                     endings.setdefault(claim.id, Ending(claim.id, "failed", outcome.error_type, outcome.error_message))
 
-        if overtaken:
-            await close_running_attempts(tx, kind, overtaken, "aborted")
-            tx.signal(Signal.CALLS_UNWANTED, overtaken)
+        await abort_calls(tx, kind, overtaken)
         await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
         if hints:
             await kind.keep_hints(tx, hints)

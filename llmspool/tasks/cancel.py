@@ -1,7 +1,6 @@
 """Cancelling a task."""
 
-from llmspool.db.signals import Signal
-from llmspool.jobs.attempts import close_running_attempts
+from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
 from llmspool.refusals import Conflict
@@ -19,7 +18,6 @@ async def cancel(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
         if task.finished_at:
             raise Conflict(f"The task has already {task.status}.")
         if task.status == "running":
-            await close_running_attempts(tx, spool.tasks, [task.id], "aborted")
-            tx.signal(Signal.CALLS_UNWANTED, [task.id])
+            await abort_calls(tx, spool.tasks, [task.id])
         await end(tx, spool.tasks, [Ending(task.id, "cancelled")])
         return await read_task(tx, tenant, task.id)

@@ -1,7 +1,6 @@
 """Ends the tasks whose deadline has passed."""
 
-from llmspool.db.signals import Signal
-from llmspool.jobs.attempts import close_running_attempts
+from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
 from llmspool.spool import Spool
@@ -19,9 +18,7 @@ async def end_overdue(spool: Spool) -> int:
             LIMIT {BATCH} FOR UPDATE SKIP LOCKED
             """
         )
-        if running := [task_id for task_id, is_running in rows if is_running]:
-            await close_running_attempts(tx, spool.tasks, running, "aborted")
-            tx.signal(Signal.CALLS_UNWANTED, running)
+        await abort_calls(tx, spool.tasks, [task_id for task_id, running in rows if running])
         message = "The deadline passed before the task ended."
         await end(tx, spool.tasks, [Ending(task_id, "failed", ERROR_TYPE, message) for task_id, _ in rows])
     return len(rows)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from llmspool.db.database import Transaction, array
-from llmspool.db.signals import Signal
-from llmspool.jobs.attempts import close_running_attempts
+from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
 from llmspool.spool import Spool
@@ -25,9 +24,8 @@ async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
     async with spool.db.transaction() as tx:
         task = await lock_task(tx, tenant, task_id)
         if task.finished_at is None:
-            await close_running_attempts(tx, spool.tasks, [task.id], "aborted")  # For the usage, which stays.
+            await abort_calls(tx, spool.tasks, [task.id])  # Its cost stays in the usage.
             await end(tx, spool.tasks, [Ending(task.id, "cancelled")])
-            tx.signal(Signal.CALLS_UNWANTED, [task.id])
         await _lock_deliveries(tx, [task.id])
         await _erase(spool, tx, [task.id])
 

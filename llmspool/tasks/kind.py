@@ -13,7 +13,7 @@ from llmspool.jobs.kind import Ending, JobKind
 from llmspool.kafka.topics import Queue
 from llmspool.models.prices import OUTPUT_CAP, WORST_COST, price_parameters
 from llmspool.outbox.store import Outgoing, enqueue
-from llmspool.tasks.view import SELECT_TASKS, TaskRow, to_json
+from llmspool.tasks.view import TaskRow, read_tasks, to_json
 from llmspool.tenants.load import count_change
 
 MAX_EVENT_BYTES = 256 * 1024
@@ -84,8 +84,7 @@ class Tasks(JobKind):
                 },
             )
         if follow_up:
-            rows = await tx.fetch(f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[])", {"ids": array(follow_up)})
-            await self._announce(tx, list(map(TaskRow._make, rows)))
+            await self._announce(tx, await read_tasks(tx, follow_up))
 
     async def _announce(self, tx: Transaction, tasks: Sequence[TaskRow]) -> None:
         dead = [task for task in tasks if task.status == "failed" and task.dismissed_at is None]

@@ -11,7 +11,7 @@ from llmspool.db.database import Database, Transaction, array
 from llmspool.jobs.message import ID_PATTERN
 from llmspool.refusals import NotFound
 from llmspool.tasks.submission import Label
-from llmspool.tasks.view import SELECT_TASKS, STATUSES, TASK_COLUMNS, TASK_CONTENT, TaskRow
+from llmspool.tasks.view import SELECT_TASKS, STATUSES, TASK_CONTENT, TaskRow, read_tasks
 
 MAX_PAGE_BYTES = 16 * 1024 * 1024
 CLOCK_SKEW = 3600
@@ -146,11 +146,5 @@ async def read_page(db: Database, ids: str, values: Mapping[str, Any], limit: in
             if size < MAX_PAGE_BYTES:
                 chosen.append(task_id)
                 size += result_size or 0
-        rows = await tx.fetch(
-            f"""
-            SELECT {TASK_COLUMNS} FROM llmspool.tasks AS job {TASK_CONTENT}
-            WHERE job.id = ANY (%(ids)s::uuid[]) ORDER BY job.id DESC
-            """,
-            {"ids": array(chosen)},
-        )
-    return Page(list(map(TaskRow._make, rows)), chosen[-1] if len(chosen) < len(candidates) else None)
+        tasks = await read_tasks(tx, chosen)
+    return Page(tasks[::-1], chosen[-1] if len(chosen) < len(candidates) else None)

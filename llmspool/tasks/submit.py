@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from llmspool.db.database import Transaction, array, records
+from llmspool.db.database import Transaction, records
 from llmspool.jobs.dispatch import first_dispatch
 from llmspool.kafka.topics import task_queue_name
 from llmspool.outbox import store as outbox
@@ -11,7 +11,7 @@ from llmspool.refusals import Conflict, FieldError, Invalid, Refusal
 from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask
 from llmspool.tasks.idempotency import KeyUse, give_back_keys, take_keys
-from llmspool.tasks.view import SELECT_TASKS, TaskRow
+from llmspool.tasks.view import TaskRow, read_tasks
 from llmspool.tenants.load import count_change, lock_tenants, overloaded, room_of
 
 Group = Sequence[NewTask]  # Of one tenant, and stored all or none.
@@ -80,9 +80,7 @@ async def _judge_all(
     taken = hoped.keys() - uses.keys()
     replayed: dict[str, TaskRow] = {}
     if uses:
-        ids = array(use.task_id for use in uses.values())
-        rows = await tx.fetch(f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[])", {"ids": ids})
-        replayed = {row[0]: TaskRow._make(row) for row in rows}
+        replayed = {task.id: task for task in await read_tasks(tx, (use.task_id for use in uses.values()))}
     erased = {use.task_id for use in uses.values()} - replayed.keys()
 
     verdicts = [_judge(group, uses, erased, room) for group in groups]

@@ -1,9 +1,12 @@
 """A task as clients see it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import orjson
+
+from llmspool.db.database import Transaction, array
 
 ENDED = ("succeeded", "failed", "cancelled")
 STATUSES = ("queued", "running", *ENDED)
@@ -85,3 +88,9 @@ class TaskRow(NamedTuple):
             "dismissed_at": self.dismissed_at,
             "origin": self.origin and orjson.Fragment(self.origin),
         }
+
+
+async def read_tasks(tx: Transaction, ids: Iterable[str]) -> list[TaskRow]:
+    """Oldest first, whoever they belong to."""
+    rows = await tx.fetch(f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[]) ORDER BY job.id", {"ids": array(ids)})
+    return list(map(TaskRow._make, rows))
