@@ -8,9 +8,10 @@ from pydantic.json_schema import models_json_schema
 from starlette.types import Receive, Scope, Send
 
 from app.bodies import SCHEMA_REFERENCE, documented_models
+from app.console import routes as console
 from app.context import Context
 from app.problems import answer_errors_with_problems, problem_for
-from app.routes import dead_letters, models, submit, tasks, tenants, webhooks
+from app.routes import dead_letters, diagnosis, models, overview, pipelines, submit, tasks, tenants, webhooks
 from llmspool.runtime.health import health_routes
 
 
@@ -36,6 +37,10 @@ class Api(FastAPI):
             models.router,
             tenants.own_router,
             tenants.router,
+            pipelines.router,
+            overview.router,
+            diagnosis.router,
+            console.router,
             health_routes(context.spool.db, {}),
         ):
             self.include_router(router)

@@ -5,6 +5,7 @@ within the size limit, and straight from the bytes, whatever Content-Type says.
 """
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
@@ -12,13 +13,14 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from app.auth import authenticate
-from app.context import context_of
+from app.context import Context, context_of
 from app.problems import Problem
 from llmspool.json_input import Model, parse_model
 from llmspool.refusals import TooLarge
 from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
+from llmspool.tasks.content import with_result
 from llmspool.tasks.reading import Page
-from llmspool.tasks.view import to_json
+from llmspool.tasks.view import TaskRow, to_json
 
 SCHEMA_REFERENCE = "#/components/schemas/{model}"
 READ_SECONDS = 120
@@ -79,5 +81,9 @@ def json_response(value: Any, status: int = 200, headers: dict[str, str] | None 
     return Response(to_json(value), status, headers, "application/json")
 
 
-def page_response(page: Page) -> Response:
-    return json_response({"data": [task.public() for task in page.tasks], "next": page.next})
+async def public_tasks(context: Context, tasks: Iterable[TaskRow]) -> list[dict[str, Any]]:
+    return [(await with_result(context.spool, task) if task.result_object else task).public() for task in tasks]
+
+
+async def page_response(context: Context, page: Page) -> Response:
+    return json_response({"data": await public_tasks(context, page.tasks), "next": page.next})

@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from llmspool.runtime.batcher import Batcher
 from llmspool.runtime.body_memory import BodyMemory
 from llmspool.spool import Spool
+from llmspool.tasks.content import stow
 from llmspool.tasks.submit import Group, submit
 from llmspool.tasks.view import TaskRow
 from llmspool.tasks.waiting import Waiters
@@ -22,9 +23,14 @@ class Context:
         self.memory = BodyMemory()
         self.waiters = Waiters(spool.db)
         # One for each tenant, so that none waits for another's locks.
-        self.submissions: defaultdict[str, Batcher[Group, list[TaskRow]]] = defaultdict(
+        self._submissions: defaultdict[str, Batcher[Group, list[TaskRow]]] = defaultdict(
             lambda: Batcher(partial(submit, spool))
         )
+
+    async def submit(self, group: Group) -> list[TaskRow]:
+        """Stores all of one tenant's tasks, or raises why it stored none."""
+        size = sum(len(task.body) for task in group)
+        return await self._submissions[group[0].tenant].add(await stow(self.spool, group), size)
 
 
 async def context_of(request: Request) -> Context:

@@ -26,19 +26,21 @@ _STATUS_OF: dict[type[Exception], int] = {
     refusals.TooLarge: 413,
     refusals.Invalid: 422,
     refusals.Overloaded: 429,
+    refusals.Unavailable: 503,
 }
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "5"}, 503: {"retry-after": "1"}}
+_TRY_AGAIN = "Try again, with an idempotency key if submitting."
 _MEANING = {
     400: "The body is not JSON.",
     401: "The key is missing, unknown or revoked.",
-    403: "The key may not do this, or the tenant may not use that model or lane.",
+    403: "The key may not do this, or the tenant may not use that model, lane, topic or bucket.",
     404: "There is no such thing, or it is another tenant's.",
     408: "The body took too long to arrive.",
     409: "Its state does not allow this.",
     413: "The body is over the size limit.",
     422: "A field is wrong; `errors` names it.",
     429: "The tenant is at its cap on unfinished tasks. Try again after `Retry-After` seconds.",
-    503: "PostgreSQL cannot be reached. Try again, with an idempotency key if submitting.",
+    503: f"PostgreSQL or the object store cannot be reached. {_TRY_AGAIN}",
 }
 
 
@@ -80,7 +82,7 @@ def _problem_for(error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return _problem(400, "The connection closed before the body was whole.", {})
     if isinstance(error, DATABASE_AWAY):
-        return _problem(503, _MEANING[503], _HEADERS[503])
+        return _problem(503, f"PostgreSQL cannot be reached. {_TRY_AGAIN}", _HEADERS[503])
     log.error("a request failed", **log.describe(error))
     return _problem(500, "Something went wrong here; the server's log says where.", {})
 

@@ -38,6 +38,8 @@ EXAMPLE_TASK: dict[str, Any] = {
     "tenant": "default",
     "dismissed_at": None,
     "origin": None,
+    "ordering_key": None,
+    "thread_id": None,
 }
 
 
@@ -55,8 +57,8 @@ class Result(BaseModel):
 
 class Waiting(BaseModel):
     reason: str = Field(
-        description="An open set: not_before, retry, capacity, rate_limit, provider_outage, provider_auth, "
-        "provider_quota, spending_cap, paused, unknown_model, upgrade.",
+        description="An open set: not_before, retry, ordering, capacity, rate_limit, provider_outage, provider_auth, "
+        "provider_quota, spending_cap, paused, object_store, unknown_model, upgrade.",
         examples=["retry"],
     )
     until: datetime | None
@@ -81,7 +83,9 @@ class Task(BaseModel):
     waiting: Waiting | None
     tenant: str
     dismissed_at: datetime | None
-    origin: KafkaPosition | None = Field(description="For an unreadable message, where it was read.")
+    origin: KafkaPosition | None = Field(description="For a task that came by Kafka, where it was read.")
+    ordering_key: str | None
+    thread_id: str | None
 
 
 class Tasks(BaseModel):

@@ -1,10 +1,11 @@
 import argparse
 import statistics
 
-from bench import large, providers, scenarios
+from bench import batches, console, large, pipelines, providers, scenarios
 from bench.rig import running_rig
 
-SCENARIOS = scenarios.SCENARIOS | large.SCENARIOS | providers.SCENARIOS
+SCENARIOS = scenarios.SCENARIOS | pipelines.SCENARIOS | batches.SCENARIOS | console.SCENARIOS
+SCENARIOS |= large.SCENARIOS | providers.SCENARIOS
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"by default all of: {', '.join(SCENARIOS)}")

@@ -39,6 +39,10 @@ class Overloaded(Refusal):
     """Worth sending again later."""
 
 
+class Unavailable(Refusal):
+    """Something that the request needs is away."""
+
+
 class NotFound(Refusal):
     pass
 

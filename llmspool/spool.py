@@ -1,5 +1,6 @@
 """What a process needs to act on the spool. The verbs take it as their first argument."""
 
+from llmspool.content.store import Stores
 from llmspool.db.database import Database
 from llmspool.deliveries.guard import AddressGuard
 from llmspool.deliveries.kind import Deliveries
@@ -13,7 +14,8 @@ class Spool:
         self.settings = settings
         self.db = Database(settings)
         self.topics = Topics(settings)
+        self.stores = Stores(settings)
         self.guard = AddressGuard(settings.webhook_allow)
-        self.deliveries = Deliveries(self.topics)
-        self.tasks = Tasks(self.topics)
+        self.deliveries = Deliveries(settings, self.topics)
+        self.tasks = Tasks(settings, self.topics)
         self.kinds = (self.tasks, self.deliveries)

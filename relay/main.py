@@ -6,11 +6,14 @@ from llmspool.db.signals import Signal
 from llmspool.runtime.health import health_app
 from llmspool.runtime.loops import Loop, in_background
 from llmspool.runtime.role import Role
+from relay.diagnosing import run_diagnosis
 from relay.publish import Publisher
+from relay.sweeps.batches import run_batches
 from relay.sweeps.deadlines import sweep_deadlines
 from relay.sweeps.expired_leases import ExpiredLeases
 from relay.sweeps.held_jobs import release_held_jobs
 from relay.sweeps.lost_messages import LostMessages
+from relay.sweeps.overview import run_overview
 from relay.sweeps.retention import Retention
 
 POLL_SECONDS = 0.5  # For when no signal comes.
@@ -26,11 +29,15 @@ async def main(role: Role) -> None:
         in_background(
             publishing.run(),
             releasing.run(),
+            run_batches(spool),
+            run_diagnosis(spool),
+            run_overview(spool),
             Loop("expire leases", leases.sweep, interval=leases.interval).run(),
             Loop("end overdue tasks", partial(sweep_deadlines, spool), interval=1).run(),
             Loop("find lost messages", lost.sweep, interval=lost.interval).run(),
             Loop("erase old tasks", retention.sweep_tasks, interval=retention.interval).run(),
             Loop("forget old keys", retention.sweep_idempotency_keys, interval=retention.interval).run(),
+            Loop("delete loose objects", retention.sweep_objects, interval=retention.interval).run(),
             Loop("fold counts", retention.sweep_counts, interval=retention.interval).run(),
             spool.db.signals.listen({Signal.OUTBOX_FILLED: publishing.wake, Signal.ROOM_FOR_HELD: releasing.wake}),
         ),

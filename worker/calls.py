@@ -27,6 +27,9 @@ class Caller:
     async def judge(self, claim: Claim, failure: Failure) -> None:
         """May change whether the failure spends an attempt, and what follows it."""
 
+    async def stow(self, answer: Success) -> None:
+        """May put a large answer somewhere other than PostgreSQL."""
+
     def settled(self, claim: Claim) -> None:
         """Its outcome is stored."""
 
@@ -70,7 +73,10 @@ class Calls:
                 self._log(report)
             if isinstance(outcome, Failure):
                 await caller.judge(claim, outcome)
-            await self._outcomes.add(report, len(outcome.response) if isinstance(outcome, Success) else 0)
+            size = len(outcome.response) if isinstance(outcome, Success) else 0
+            if isinstance(outcome, Success) and size > self._spool.stores.threshold:
+                await caller.stow(outcome)
+            await self._outcomes.add(report, size)
         except Exception as error:  # With its lease no longer renewed, the sweep records it as lost.
             log.error("a call was dropped", **{f"{self.kind.noun}_id": claim.id}, **log.describe(error))
         del self.leases.calls[claim.id, claim.dispatch]

@@ -18,6 +18,7 @@ from worker.consumer import JobConsumer
 from worker.gates import Gate, OpenGate
 from worker.http import HttpClient, trust
 from worker.inbox import UNKNOWN, SchedulerInbox
+from worker.ingest.main import ingesting
 from worker.models.caller import ModelCaller, UnknownModel
 from worker.models.gate import ModelGate
 from worker.proxies import Proxies
@@ -57,7 +58,8 @@ async def main(role: Role) -> None:
             ),
             role.serving(health_app(spool.db, {"kafka": consumer.in_group})),
         ):
-            await role.until_stopped()
+            async with ingesting(role):
+                await role.until_stopped()
             for model in models.values():
                 model.health.stop_judging()
             await _drain(settings, schedulers, (tasks, deliveries), consumer)

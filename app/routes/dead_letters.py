@@ -25,7 +25,7 @@ class DeadLetterQuery(DeadLetterFilter, Paging):
 async def list_dead_letters(query: Annotated[DeadLetterQuery, Query()], caller: AnyCaller, context: Shared) -> Response:
     """Failed tasks that were neither requeued nor dismissed, newest first."""
     page = await dead_letters.list_dead_letters(context.spool, caller.tenant, query, query.cursor, query.limit)
-    return page_response(page)
+    return await page_response(context, page)
 
 
 @router.post(

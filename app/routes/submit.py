@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from app import schemas
 from app.auth import any_caller, authenticate
-from app.bodies import documented_body, json_response, read_body
+from app.bodies import documented_body, json_response, public_tasks, read_body
 from app.context import Context, Shared
 from app.problems import documented
 from llmspool.json_input import parse_model
@@ -64,18 +64,17 @@ async def submit_task(request: Request, context: Shared) -> Response:
     submission = parse_model(Submission, raw)
     if (key := headers.get(b"idempotency-key")) is not None:
         submission.idempotency_key = _key_from_header(key, submission.idempotency_key)
-    [task] = await context.submissions[tenant.name].add([admit(context.spool, tenant, submission)], len(raw))
+    [task] = await context.submit([admit(context.spool, tenant, submission)])
 
-    reply_headers = {"location": f"/tasks/{task.id}"}
+    status, reply_headers = 202, {"location": f"/tasks/{task.id}"}
     if b"prefer" in headers and (wish := _PREFER_WAIT.search(",".join(request.headers.getlist("prefer")))):
         del raw, submission  # A wait is long, and they may be large.
         context.memory.give_back(asyncio.current_task())
         seconds = min(int(wish[1]), MAX_WAIT_SECONDS)
         reply_headers["preference-applied"] = f"wait={seconds}"
         task = await context.waiters.wait(task, seconds)
-        if task.finished_at:
-            return json_response(task.public(), 200, reply_headers)
-    return json_response(task.public(), 202, reply_headers)
+        status = 200 if task.finished_at else 202
+    return json_response((await public_tasks(context, [task]))[0], status, reply_headers)
 
 
 @router.post(
@@ -99,8 +98,7 @@ async def submit_tasks(request: Request, context: Shared) -> Response:
             # The key stands for the whole request, so a longer or shorter one must not match.
             submission.idempotency_key, key_context = f"{key}/{index}", f"one of {len(submissions)}"
         group.append(admit(context.spool, tenant, submission, f"tasks.{index}.", key_context))
-    tasks = await context.submissions[tenant.name].add(group, len(raw))
-    return json_response({"tasks": [task.public() for task in tasks]}, 202)
+    return json_response({"tasks": await public_tasks(context, await context.submit(group))}, 202)
 
 
 async def _read(request: Request, headers: dict[bytes, bytes], context: Context) -> tuple[Tenant, bytes]:

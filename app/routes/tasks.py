@@ -12,8 +12,7 @@ from app.paging import Paging
 from app.problems import documented
 from app.routes.submit import MAX_WAIT_SECONDS
 from llmspool.jobs.attempt_history import read_attempts
-from llmspool.refusals import NotFound
-from llmspool.tasks import dead_letters, reading
+from llmspool.tasks import content, dead_letters, reading
 from llmspool.tasks.cancel import cancel
 from llmspool.tasks.erase import erase
 
@@ -31,7 +30,8 @@ class TaskQuery(reading.TaskFilter, Paging):
 @router.get("/tasks", summary="List tasks", response_model=schemas.TaskPage)
 async def list_tasks(query: Annotated[TaskQuery, Query()], caller: AnyCaller, context: Shared) -> Response:
     """Newest first. A page ends early once its results pass 16 MB."""
-    return page_response(await reading.list_tasks(context.spool.db, caller.tenant, query, query.cursor, query.limit))
+    page = await reading.list_tasks(context.spool.db, caller.tenant, query, query.cursor, query.limit)
+    return await page_response(context, page)
 
 
 @router.get(
@@ -48,7 +48,8 @@ async def get_task(
 ) -> Response:
     """With `wait`, answers as soon as the task ends, or with its present state when the time is up."""
     task = await reading.read_task(context.spool.db, caller.tenant, id)
-    return json_response((await context.waiters.wait(task, min(wait, MAX_WAIT_SECONDS))).public())
+    task = await context.waiters.wait(task, min(wait, MAX_WAIT_SECONDS))
+    return json_response((await content.with_result(context.spool, task)).public())
 
 
 @router.get("/tasks/{id}/attempts", summary="List a task's calls", responses=documented(404))
@@ -61,7 +62,7 @@ async def list_attempts(id: TaskId, caller: AnyCaller, context: Shared) -> schem
 @router.get("/tasks/{id}/request", summary="Get what a task asks", response_class=Response, responses=_STORED_BYTES)
 async def get_request(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
     """The messages and parameters, as JSON; for an unreadable message, its bytes."""
-    return _stored(await reading.read_content(context.spool.db, caller.tenant, id, "request.body"))
+    return _stored(await content.read_request(context.spool, caller.tenant, id))
 
 
 @router.get(
@@ -72,7 +73,7 @@ async def get_request(id: TaskId, caller: AnyCaller, context: Shared) -> Respons
 )
 async def get_response(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
     """Byte for byte, for what `result` leaves out, such as reasoning or log probabilities."""
-    return _stored(await reading.read_content(context.spool.db, caller.tenant, id, "answer.response"))
+    return _stored(await content.read_response(context.spool, caller.tenant, id))
 
 
 @router.post("/tasks/{id}/cancel", summary="Cancel a task", response_model=schemas.Task, responses=documented(404, 409))
@@ -111,7 +112,5 @@ async def erase_task(id: TaskId, caller: AnyCaller, context: Shared) -> None:
     await erase(context.spool, caller.tenant, id)
 
 
-def _stored(content: bytes | None) -> Response:
-    if content is None:
-        raise NotFound("The task has no answer.")
-    return Response(content, headers={"x-content-type-options": "nosniff"}, media_type="application/octet-stream")
+def _stored(body: bytes) -> Response:
+    return Response(body, headers={"x-content-type-options": "nosniff"}, media_type="application/octet-stream")

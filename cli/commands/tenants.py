@@ -31,6 +31,7 @@ def set_limits(
     models: Allowed = None,
     lanes: Allowed = None,
     callback_topics: Annotated[str | None, typer.Option(metavar="A,B")] = None,
+    buckets: Annotated[str | None, typer.Option(metavar="A,B/FOLDER", help="What it may refer to.")] = None,
     spending_cap: Annotated[str | None, typer.Option(metavar="AMOUNT|none")] = None,
     spending_period: Annotated[str | None, typer.Option(metavar="day|month")] = None,
     model_limits: Annotated[
@@ -40,7 +41,7 @@ def set_limits(
 ) -> None:
     from cli.client import Client, path_of
 
-    lists = {"models": models, "lanes": lanes, "callback_topics": callback_topics}
+    lists = {"models": models, "lanes": lanes, "callback_topics": callback_topics, "buckets": buckets}
     limits: dict[str, Any] = {
         field: None if text == "*" else text.replace(",", " ").split()
         for field, text in lists.items()

@@ -20,6 +20,7 @@ class Signal(StrEnum):
     CALLS_UNWANTED = "llmspool_calls_unwanted"
     ROOM_FOR_HELD = "llmspool_room_for_held"
     MODELS_CHANGED = "llmspool_models_changed"
+    PIPELINES_CHANGED = "llmspool_pipelines_changed"
     TENANTS_CHANGED = "llmspool_tenants_changed"
 
 

@@ -19,6 +19,7 @@ class Event(NamedTuple):
     type: str
     body: bytes
     task_id: str | None = None
+    traceparent: str | None = None
 
 
 def receiver_of(tenant: str, url: str) -> str:
@@ -36,19 +37,20 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
         WITH given AS (
             SELECT * FROM ROWS FROM (
                 json_to_recordset(%(deliveries)s)
-                    AS (id uuid, tenant text, url text, receiver text, event_type text, task_id uuid),
+                    AS (id uuid, tenant text, url text, receiver text, event_type text, task_id uuid, traceparent text),
                 unnest(%(bodies)b::bytea[])
-            ) AS given (id, tenant, url, receiver, event_type, task_id, body)
+            ) AS given (id, tenant, url, receiver, event_type, task_id, traceparent, body)
         ), events AS (
             INSERT INTO llmspool.delivery_events (delivery_id, body) SELECT id, body FROM given
         )
-        INSERT INTO llmspool.deliveries (id, tenant, url, receiver, event_type, task_id, size, held, hold_group)
-        SELECT id, tenant, url, receiver, event_type, task_id, length(body), ahead IS NOT NULL, ahead
+        INSERT INTO llmspool.deliveries
+            (id, tenant, url, receiver, event_type, task_id, traceparent, size, held, hold_group)
+        SELECT id, tenant, url, receiver, event_type, task_id, traceparent, length(body), ahead IS NOT NULL, ahead
         FROM given, LATERAL (
             SELECT min(hold_group) AS ahead FROM llmspool.deliveries
             WHERE held AND hold_group = %(queue)s || given.receiver
         ) AS held
-        RETURNING id, size, receiver, held
+        RETURNING held, id, size, receiver, traceparent
         """,
         {
             "deliveries": records(
@@ -59,6 +61,7 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
                     "receiver": receiver_of(event.tenant, event.url),
                     "event_type": event.type,
                     "task_id": event.task_id,
+                    "traceparent": event.traceparent,
                 }
                 for event in events
             ),
@@ -67,7 +70,4 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
         },
     )
     queue = topics.webhook_queue
-    await enqueue(
-        tx,
-        [first_dispatch(queue, job_id, size, receiver) for job_id, size, receiver, held in rows if not held],
-    )
+    await enqueue(tx, [first_dispatch(queue, *fields) for held, *fields in rows if not held])

@@ -22,11 +22,16 @@ class Dispatch(NamedTuple):
     throttles: int = 0
 
 
-def first_dispatch(queue: Queue, job_id: str, size: int, group: str, not_before: datetime | None = None) -> Outgoing:
+def first_dispatch(
+    queue: Queue, job_id: str, size: int, group: str, traceparent: str | None, not_before: datetime | None = None
+) -> Outgoing:
     """For a row being inserted, whose defaults make it dispatch 1."""
-    return Outgoing(
-        queue.topic, job_id, JobMessage(job_id, 1, queue.name, size, 0, group).encode(), not_before=not_before
-    )
+    payload = JobMessage(job_id, 1, queue.name, size, 0, group).encode()
+    return Outgoing(queue.topic, job_id, payload, _headers(traceparent), not_before=not_before)
+
+
+def _headers(traceparent: str | None) -> dict[str, str] | None:
+    return {"traceparent": traceparent} if traceparent else None
 
 
 async def dispatch(
@@ -46,29 +51,37 @@ async def dispatch(
         FROM json_to_recordset(%(dispatches)s)
             AS given (id uuid, delay float8, waiting_reason text, failures int, losses int, attempts int, throttles int)
         WHERE job.id = given.id
-        RETURNING given.delay, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses, {kind.group},
-            job.hold_group IS NOT NULL
+        RETURNING given.delay, job.traceparent, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses,
+            {kind.group}, job.hold_group IS NOT NULL
         """,
         {"dispatches": records(each._asdict() for each in dispatches)},
     )
     messages = []
-    for delay, *fields in rows:
+    for delay, traceparent, *fields in rows:
         message = JobMessage(*fields)
         # A model unknown here has no known topic. A relay that knows it finds the message missing, and sends one.
         if queue := kind.topics.by_name.get(message.queue):
             topic = queue.retry_topic if ahead_of_backlog else queue.topic
-            messages.append(Outgoing(topic, message.id, message.encode(), delay=delay))
+            messages.append(Outgoing(topic, message.id, message.encode(), _headers(traceparent), delay))
     await enqueue(tx, messages)
 
 
-async def start_new_run(tx: Transaction, kind: JobKind, ids: Sequence[str]) -> None:
-    """Gives jobs that are not running their whole budget again. They join the end of the backlog."""
+async def start_new_run(tx: Transaction, kind: JobKind, ids: Sequence[str], *, held_for: str | None = None) -> None:
+    """Gives jobs that are not running their whole budget again. They join the end of the backlog, or are held."""
+    if not ids:
+        return
+    hold = """,
+        status = 'queued', held = true, waiting_reason = %(reason)s, dispatch = dispatch + 1, due_at = now(),
+        finished_at = NULL, error_type = NULL, error_message = NULL
+    """
     await tx.execute(
         f"""
         UPDATE {kind.table}
         SET run = run + 1, attempts = 0, failures = 0, losses = 0, throttles = 0, started_at = NULL
+            {hold if held_for else ""}
         WHERE id = ANY (%(ids)s::uuid[])
         """,
-        {"ids": array(ids)},
+        {"ids": array(ids), "reason": held_for},
     )
-    await dispatch(tx, kind, [Dispatch(job_id) for job_id in ids], ahead_of_backlog=False)
+    if not held_for:
+        await dispatch(tx, kind, [Dispatch(job_id) for job_id in ids], ahead_of_backlog=False)

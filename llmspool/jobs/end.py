@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from llmspool.db.database import Transaction, records
+from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.kind import Ending, JobKind
 
 
 async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None:
     if not endings:
         return
+    await abort_calls(tx, kind, [ending.id for ending in endings if ending.during_call])
     rows = await tx.fetch(
         f"""
         WITH ended AS (
@@ -25,7 +27,7 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
         {
             "endings": records(
                 {"id": job_id, "status": status, "error_type": error_type, "error_message": error_message}
-                for job_id, status, error_type, error_message, _ in endings
+                for job_id, status, error_type, error_message, _, _ in endings
             )
         },
     )

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from llmspool.db.database import Transaction
+from llmspool.db.database import Database, Transaction
 from llmspool.jobs.outcomes import Success
 from llmspool.kafka.topics import Queue, Topics
+from llmspool.settings import Settings
 
 
 class Ending(NamedTuple):
@@ -16,6 +17,7 @@ class Ending(NamedTuple):
     error_type: str | None = None
     error_message: str | None = None
     success: Success | None = None
+    during_call: bool = False  # Some worker has yet to stop it.
 
 
 class JobKind(ABC):
@@ -39,7 +41,8 @@ class JobKind(ABC):
     # A statement over the rows `ended`, to run with the one that ends them.
     along_with_end = "SELECT"
 
-    def __init__(self, topics: Topics) -> None:
+    def __init__(self, settings: Settings, topics: Topics) -> None:
+        self.settings = settings
         self.topics = topics
 
     @property
@@ -49,6 +52,9 @@ class JobKind(ABC):
     async def keep_hints(self, tx: Transaction, hints: Mapping[str, bytes]) -> None:
         """Stores what failed attempts have to tell the next."""
         raise NotImplementedError
+
+    async def calls_stopped(self, db: Database, calls: Sequence[tuple[str, int]]) -> None:  # noqa: B027
+        """Their jobs had ended, or gone to another worker, before these calls did."""
 
     @abstractmethod
     async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:

@@ -54,13 +54,13 @@ async def claim(
         WHERE id = ANY (ARRAY(SELECT id FROM claimable))
         RETURNING (SELECT bool_or(released) FROM claimable), job.id, job.dispatch, job.run, job.attempts,
             job.failures, job.throttles, job.claimed_at, job.tenant,
-            {kind.reserved_cost}, {kind.claim_columns}
+            {kind.reserved_cost}, job.traceparent, {kind.claim_columns}
         """,
         {"jobs": references(jobs), **claimant._asdict(), **terms},
     )
     if rows and rows[0][0]:
         tx.signal(Signal.ROOM_FOR_HELD)
-    return [Claim._make((*row[1:10], row[10:])) for row in rows]
+    return [Claim._make((*row[1:11], row[11:])) for row in rows]
 
 
 async def renew(db: Database, kind: JobKind, jobs: Sequence[Reference], lease_seconds: float) -> list[Reference]:

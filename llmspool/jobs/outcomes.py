@@ -21,6 +21,7 @@ class Claim(NamedTuple):
     claimed_at: datetime
     tenant: str
     reserved_cost: float | None
+    traceparent: str | None
     details: tuple[Any, ...]  # The kind's `claim_columns`.
 
 
@@ -41,6 +42,7 @@ class Success(Outcome):
     name = "succeeded"
     result: bytes = b""
     response: bytes = b""
+    stored_as: str | None = None  # Both have been uploaded to the content store.
 
 
 @dataclass(slots=True, kw_only=True)

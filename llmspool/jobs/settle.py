@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from llmspool.db.database import Database, array
-from llmspool.jobs.attempts import abort_calls, record_attempts
+from llmspool.jobs.attempts import record_attempts
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending, JobKind
@@ -22,18 +22,19 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
             {"ids": array(report.claim.id for report in reports)},
         )
         jobs = {job_id: (open_run, running) for job_id, open_run, running in rows}
+        stale = [(each.claim.id, each.claim.dispatch) for each in reports if each.claim.id not in jobs]
         reports = [report for report in reports if report.claim.id in jobs]
+        reported = {(report.claim.id, report.claim.dispatch) for report in reports}
         endings: dict[str, Ending] = {}
         again: dict[str, Dispatch] = {}
-        overtaken, hints = [], {}
+        hints = {}
         for claim, outcome, *_ in reports:
             open_run, running = jobs[claim.id]
             if isinstance(outcome, Success) and claim.run == open_run:
-                endings[claim.id] = Ending(claim.id, "succeeded", success=outcome)
-                if running not in (None, claim.dispatch):
-                    overtaken.append(claim.id)
+                overtaken = running is not None and (claim.id, running) not in reported
+                endings[claim.id] = Ending(claim.id, "succeeded", success=outcome, during_call=overtaken)
             elif claim.dispatch != running:
-                continue
+                stale.append((claim.id, claim.dispatch))
             elif isinstance(outcome, Failure) and outcome.retry_in is None:
                 failed = Ending(claim.id, "failed", outcome.error_type, outcome.error_message)
                 endings.setdefault(claim.id, failed)
@@ -54,9 +55,10 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                 if outcome.error_type:
                     endings.setdefault(claim.id, Ending(claim.id, "failed", outcome.error_type, outcome.error_message))
 
-        await abort_calls(tx, kind, overtaken)
         await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
         if hints:
             await kind.keep_hints(tx, hints)
         await dispatch(tx, kind, list(again.values()))  # If one ends too, its message will claim nothing.
         await end(tx, kind, list(endings.values()))
+    if stale:
+        await kind.calls_stopped(db, stale)

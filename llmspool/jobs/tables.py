@@ -39,6 +39,7 @@ def job_columns(table: str) -> list[SchemaItem]:
         Column("worker", Text),
         Column("error_type", Text),
         Column("error_message", Text),
+        Column("traceparent", Text),
         CheckConstraint("status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", "known_status"),
         CheckConstraint("(status = 'running') = (lease_until IS NOT NULL)", "leased_while_running"),
         CheckConstraint("(status IN ('queued', 'running')) = (finished_at IS NULL)", "finished_once_ended"),

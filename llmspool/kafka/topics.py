@@ -34,6 +34,8 @@ class Topics:
         self._jobs = settings.jobs_topic or f"{prefix}.jobs"
         self._shared = settings.shared_topic
         self.dead_letters = settings.dead_letter_topic or f"{self._jobs}.dlq"
+        self.results = settings.results_topic or f"{prefix}.results"
+        self.submit = settings.submit_topic or f"{prefix}.submit"
         self.worker_group = settings.worker_group or f"{prefix}.workers"
         self.task_queues = [
             self._task_queue(settings, lane, model) for lane in settings.lanes for model in settings.models
@@ -44,7 +46,8 @@ class Topics:
         self.queues = [*self.task_queues, self.webhook_queue]
         self.by_name = {queue.name: queue for queue in self.queues}
         self.consumed = list(dict.fromkeys(topic for queue in self.queues for topic in queue[1:]))
-        self.all = [*self.consumed, self.dead_letters]
+        self.internal = {*self.consumed, self.dead_letters, self.submit}  # No result may be sent to these.
+        self.all = [*self.consumed, self.dead_letters, self.submit, self.results]
         if self.dead_letters in self.consumed:  # Each dead letter would be read as unreadable, and cause another.
             raise SettingError(
                 f"LLMSPOOL_DEAD_LETTER_TOPIC: workers read {self.dead_letters}; dead letters need a topic of their own"

@@ -3,10 +3,14 @@
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
+from llmspool.settings.batches import BatchSettings
+from llmspool.settings.content import ContentSettings
+from llmspool.settings.diagnosis import DiagnosisSettings
 from llmspool.settings.limits import LaneSettings
 from llmspool.settings.models import ModelSettings
+from llmspool.settings.monitoring import MonitoringSettings
 from llmspool.settings.values import (
     ApiKey,
     BaseUrl,
@@ -30,7 +34,7 @@ def variable_name(field: str) -> str:
     return field.upper() if field in UNPREFIXED else f"LLMSPOOL_{field.upper()}"
 
 
-class Settings(BaseModel):
+class Settings(ContentSettings, BatchSettings, MonitoringSettings, DiagnosisSettings):
     database_url: DatabaseUrl | None = None
     database_listen_url: DatabaseUrl | None = None
     database_connections: int = Field(10, ge=4)
@@ -45,6 +49,8 @@ class Settings(BaseModel):
     dead_letter_topic: TopicName | None = None
     webhooks_topic: TopicName | None = None
     webhooks_retry_topic: TopicName | None = None
+    submit_topic: TopicName | None = None
+    submit_tenant: Name = "default"
     worker_group: TopicName | None = None
     topic_partitions: int = Field(12, ge=1)
     topic_replication: int | None = Field(None, ge=1)

@@ -83,7 +83,7 @@ def _describe(error: ErrorDetails) -> str:
     match error["loc"]:
         case ():
             return message
-        case ("models" | "lanes" | "kafka", _, *_):
+        case ("models" | "lanes" | "kafka" | "s3" | "pipelines", _, *_):
             return f"{'.'.join(map(str, error['loc']))}: {message}"
         case _:
             return f"{variable_name(str(error['loc'][0]))}: {message}"

@@ -1,14 +1,19 @@
 """Checks a submission against the configuration, and shapes it for storing."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 from uuid_utils import uuid7
 
+from llmspool.content.references import MAX_REFERENCES, TEXT, Reference, lies_within, problem_with, references_in
+from llmspool.content.store import S3
+from llmspool.jobs.outcomes import Origin
 from llmspool.kafka.topics import DEFAULT_LANE
 from llmspool.models.prices import BYTES_PER_TOKEN
 from llmspool.refusals import FieldError, Forbidden, Invalid
+from llmspool.results.callback import Callback
 from llmspool.settings import Settings
 from llmspool.spool import Spool
 from llmspool.tasks.idempotency import Idempotency, idempotency_of
@@ -36,6 +41,18 @@ class NewTask(NamedTuple):
     deadline: datetime | None
     idempotency: Idempotency | None
     near_cap: bool  # If not, storing it needs no count of the tenant's tasks.
+    size: int  # With the objects that it refers to.
+    references: Sequence[tuple[str, Reference]] = ()  # Each with the field to name in a refusal.
+    ordering_key: str | None = None
+    in_thread: bool = False
+    callback_topic: str | None = None
+    callback: Callback | None = None
+    stored_as: str | None = None  # The body has been uploaded to the content store.
+    # Set by the way in.
+    origin: Origin | None = None
+    traceparent: str | None = None
+    endpoint: str = "chat"
+    dismiss_failure: bool = False
 
 
 def admit(spool: Spool, tenant: Tenant, submission: Submission, prefix: str = "", key_context: str = "") -> NewTask:
@@ -67,6 +84,12 @@ def admit(spool: Spool, tenant: Tenant, submission: Submission, prefix: str = ""
         submission.deadline,
         idempotency_of(tenant.name, submission, prefix, key_context),
         room_of(tenant, spool.settings) < SAFE_ROOM,
+        len(body),
+        () if submission.prompt else _check_references(spool, tenant, submission, prefix),
+        submission.ordering_key or submission.thread_id,
+        submission.thread_id is not None,
+        submission.callback_topic and _check_callback_topic(spool, tenant, submission.callback_topic, prefix),
+        Callback(split=True) if submission.callback_split else None,
     )
 
 
@@ -92,9 +115,36 @@ def _choose_lane(settings: Settings, tenant: Tenant, lane: str, prefix: str) -> 
     return lane
 
 
+def _check_callback_topic(spool: Spool, tenant: Tenant, topic: str, prefix: str) -> str:
+    usual = topic == spool.topics.results and tenant.name == spool.settings.submit_tenant
+    if topic in spool.topics.internal or not (usual or topic in tenant.callback_topics):
+        raise Forbidden(f"{prefix}callback_topic: {topic} is not among the tenant's callback_topics")
+    return topic
+
+
+def _check_references(spool: Spool, tenant: Tenant, submission: Submission, prefix: str) -> list[tuple[str, Reference]]:
+    field = prefix + ("messages" if submission.messages else "prompt_url")
+    contents = [message.content for message in submission.messages] if submission.messages else [_content(submission)]
+    found = list(references_in(contents))
+    if len(found) > MAX_REFERENCES:
+        raise Invalid(FieldError(field, f"may refer to {MAX_REFERENCES} objects at most"))
+    for reference in found:
+        if problem := problem_with(reference):
+            raise Invalid(FieldError(field, f"an object's URL {problem}"))
+        # The content store holds every tenant's tasks.
+        ours = lies_within(reference.url, [spool.settings.content_store or S3])
+        if ours or not lies_within(reference.url, tenant.buckets):
+            raise Forbidden(f"{field}: {reference.url} is not in one of the tenant's buckets")
+    return [(field, reference) for reference in found]
+
+
+def _content(submission: Submission) -> Any:
+    return submission.prompt or [{"type": TEXT, TEXT: {"url": submission.prompt_url}}]
+
+
 def _request_body(submission: Submission) -> bytes:
     """The same for every provider; the worker turns it into the one it calls."""
-    request: dict[str, Any] = {"messages": submission.messages or [{"role": "user", "content": submission.prompt}]}
+    request: dict[str, Any] = {"messages": submission.messages or [{"role": "user", "content": _content(submission)}]}
     if submission.max_tokens is not None:
         request["max_tokens"] = submission.max_tokens
     if submission.temperature is not None:

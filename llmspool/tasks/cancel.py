@@ -1,6 +1,5 @@
 """Cancelling a task."""
 
-from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
 from llmspool.refusals import Conflict
@@ -17,7 +16,5 @@ async def cancel(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
             return task
         if task.finished_at:
             raise Conflict(f"The task has already {task.status}.")
-        if task.status == "running":
-            await abort_calls(tx, spool.tasks, [task.id])
-        await end(tx, spool.tasks, [Ending(task.id, "cancelled")])
+        await end(tx, spool.tasks, [Ending(task.id, "cancelled", during_call=task.status == "running")])
         return await read_task(tx, tenant, task.id)

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from llmspool.db.database import FIRST_ID, Transaction, array
 from llmspool.jobs.dispatch import start_new_run
 from llmspool.models.prices import LIKELY_COST, price_parameters
+from llmspool.ordering import turns
 from llmspool.refusals import Conflict, FieldError, Forbidden, Invalid, Refusal
 from llmspool.spool import Spool
 from llmspool.tasks.admission import choose_model
@@ -203,18 +204,23 @@ async def _estimate_cost(spool: Spool, tx: Transaction, model_of: dict[str, str]
 
 
 async def _requeue(spool: Spool, tx: Transaction, ids: Sequence[str], model: str | None) -> None:
-    await tx.execute(
+    rows = await tx.fetch(
         f"""
         WITH counted AS ({count_change("llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])", 1)}), repairs AS (
             UPDATE llmspool.task_requests SET repair = NULL WHERE task_id = ANY (%(ids)s::uuid[]) AND repair IS NOT NULL
         )
         UPDATE llmspool.tasks SET dismissed_at = NULL, model = coalesce(%(model)s, model),
             deadline = CASE WHEN deadline > now() THEN deadline END
-        WHERE id = ANY (%(ids)s::uuid[])
+        WHERE id = ANY (%(ids)s::uuid[]) RETURNING id, ordering_key, tenant
         """,
         {"ids": array(ids), "model": model},
     )
-    await start_new_run(tx, spool.tasks, ids)
+    await start_new_run(tx, spool.tasks, [task_id for task_id, key, _ in rows if key is None])
+    # These keep their place, and so come next after whichever task has the turn.
+    if ordered := {task_id: turns.Key(key, tenant) for task_id, key, tenant in rows if key is not None}:
+        free = await turns.lock_turns(tx, ordered.values())
+        await start_new_run(tx, spool.tasks, list(ordered), held_for=turns.WAITING_REASON)
+        await turns.give_turns(tx, spool.tasks, free)
 
 
 async def _dismiss(tx: Transaction, ids: Sequence[str]) -> None:

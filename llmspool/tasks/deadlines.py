@@ -1,6 +1,5 @@
 """Ends the tasks whose deadline has passed."""
 
-from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
 from llmspool.spool import Spool
@@ -18,7 +17,7 @@ async def end_overdue(spool: Spool) -> int:
             LIMIT {BATCH} FOR UPDATE SKIP LOCKED
             """
         )
-        await abort_calls(tx, spool.tasks, [task_id for task_id, running in rows if running])
         message = "The deadline passed before the task ended."
-        await end(tx, spool.tasks, [Ending(task_id, "failed", ERROR_TYPE, message) for task_id, _ in rows])
+        endings = [Ending(task_id, "failed", ERROR_TYPE, message, during_call=running) for task_id, running in rows]
+        await end(tx, spool.tasks, endings)
     return len(rows)

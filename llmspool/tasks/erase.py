@@ -1,11 +1,13 @@
 """Removes tasks with all that hangs off them: on request, or once they are old."""
 
+import contextlib
 from collections.abc import Sequence
 
+from llmspool.content.objects import delete_loose
 from llmspool.db.database import Transaction, array
-from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
+from llmspool.refusals import Unavailable
 from llmspool.spool import Spool
 from llmspool.tasks.reading import lock_task
 
@@ -20,14 +22,17 @@ _EXPIRED = """
 
 
 async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
-    """An unfinished task is cancelled first. Its webhooks go too, sent or not."""
+    """An unfinished task is cancelled first. Its webhooks and unsent events go too; its cost stays on record."""
     async with spool.db.transaction() as tx:
         task = await lock_task(tx, tenant, task_id)
         if task.finished_at is None:
-            await abort_calls(tx, spool.tasks, [task.id])  # Its cost stays in the usage.
-            await end(tx, spool.tasks, [Ending(task.id, "cancelled")])
+            await end(tx, spool.tasks, [Ending(task.id, "cancelled", during_call=task.status == "running")])
+        if task.callback_topic:
+            await tx.execute("DELETE FROM llmspool.outbox WHERE headers ->> 'ce_subject' = %(id)s", {"id": task.id})
         await _lock_deliveries(tx, [task.id])
-        await _erase(spool, tx, [task.id])
+        objects = await _erase(spool, tx, [task.id])
+    with contextlib.suppress(Unavailable):  # Then the sweep deletes them, once the store is back.
+        await delete_loose(spool.db, spool.stores, objects)
 
 
 async def erase_expired(spool: Spool, after: str) -> str | None:
@@ -69,8 +74,9 @@ async def _lock_deliveries(tx: Transaction, ids: Sequence[str]) -> None:
     )
 
 
-async def _erase(spool: Spool, tx: Transaction, ids: Sequence[str]) -> None:
-    await tx.execute(
+async def _erase(spool: Spool, tx: Transaction, ids: Sequence[str]) -> list[str]:
+    """Returns the objects in the content store that it has left loose."""
+    rows = await tx.fetch(
         """
         WITH deliveries AS (
             DELETE FROM llmspool.deliveries WHERE task_id = ANY (%(ids)s::uuid[]) RETURNING id
@@ -79,14 +85,19 @@ async def _erase(spool: Spool, tx: Transaction, ids: Sequence[str]) -> None:
         ), attempts AS (
             DELETE FROM llmspool.attempts WHERE job_id = ANY (%(ids)s::uuid[] || ARRAY(SELECT id FROM deliveries))
         ), results AS (
-            DELETE FROM llmspool.task_results WHERE task_id = ANY (%(ids)s::uuid[])
+            DELETE FROM llmspool.task_results WHERE task_id = ANY (%(ids)s::uuid[]) RETURNING object
         ), requests AS (
-            DELETE FROM llmspool.task_requests WHERE task_id = ANY (%(ids)s::uuid[]) RETURNING key_hash
+            DELETE FROM llmspool.task_requests WHERE task_id = ANY (%(ids)s::uuid[]) RETURNING key_hash, object
         ), keys AS (
             UPDATE llmspool.idempotency_keys SET expires_at = now() + %(days)s * interval '1 day'
             WHERE key_hash = ANY (ARRAY(SELECT key_hash FROM requests WHERE key_hash IS NOT NULL))
+        ), tasks AS (
+            DELETE FROM llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])
         )
-        DELETE FROM llmspool.tasks WHERE id = ANY (%(ids)s::uuid[])
+        INSERT INTO llmspool.loose_objects (name, delete_at)
+        SELECT object, now() FROM (SELECT object FROM requests UNION ALL SELECT object FROM results) AS freed
+        WHERE object IS NOT NULL RETURNING name
         """,
         {"ids": array(ids), "days": spool.settings.idempotency_days},
     )
+    return [name for (name,) in rows]

@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import orjson
 
-from llmspool.db.database import Transaction, array
+from llmspool.content.objects import attach
+from llmspool.db.database import Database, Transaction, array, records
 from llmspool.db.signals import Signal
 from llmspool.deliveries.create import Event, create_deliveries
 from llmspool.jobs.kind import Ending, JobKind
+from llmspool.jobs.outcomes import Success
 from llmspool.kafka.topics import Queue
 from llmspool.models.prices import OUTPUT_CAP, WORST_COST, price_parameters
+from llmspool.ordering.turns import free_turns_of_stopped_calls, pass_turns_on
 from llmspool.outbox.store import Outgoing, enqueue
+from llmspool.results.events import result_events
 from llmspool.tasks.view import TaskRow, read_tasks, to_json
 from llmspool.tenants.load import count_change
 
@@ -26,8 +30,11 @@ class TaskDetails(NamedTuple):
     timeout_ms: int | None
     input_estimate: int
     output_cap: int
-    body: bytes
+    body: bytes  # Empty if it is in the content store.
     repair: bytes | None
+    size: int
+    in_thread: bool
+    has_references: bool
     allowed: bool  # Whether its tenant may still use the model.
 
 
@@ -48,12 +55,15 @@ class Tasks(JobKind):
         job.called_model, job.lane, job.max_attempts, job.timeout_ms, job.input_estimate, {OUTPUT_CAP},
         (SELECT body FROM llmspool.task_requests WHERE task_id = job.id),
         CASE WHEN job.failures > 0 THEN (SELECT repair FROM llmspool.task_requests WHERE task_id = job.id) END,
+        job.size, job.in_thread, job.has_references,
         (SELECT job.called_model = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS NOT FALSE
     """
     default_terms = MappingProxyType(price_parameters(None) | {"called_model": None})
     # Its owner has the error, and no bulk requeue should pay for an answer that is too late.
-    end_changes = ", dismissed_at = CASE WHEN given.error_type = 'deadline_exceeded' THEN now() END"
-    has_follow_up = "job.status = 'failed' OR job.webhook_url IS NOT NULL"
+    end_changes = """, dismissed_at = CASE
+        WHEN given.error_type = 'deadline_exceeded' OR (given.status = 'failed' AND job.dismiss_failure) THEN now()
+    END"""
+    has_follow_up = "job.status = 'failed' OR coalesce(webhook_url, callback_topic, ordering_key) IS NOT NULL"
     along_with_end = count_change("ended", -1)
 
     @property
@@ -69,32 +79,66 @@ class Tasks(JobKind):
             {"ids": array(hints), "hints": list(hints.values())},
         )
 
+    async def calls_stopped(self, db: Database, calls: Sequence[tuple[str, int]]) -> None:
+        await free_turns_of_stopped_calls(db, calls)
+
     async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
         tx.signal(Signal.TASKS_ENDED, [ending.id for ending in endings])
-        if answers := {ending.id: ending.success for ending in endings if ending.success}:
-            await tx.execute(
-                """
-                INSERT INTO llmspool.task_results (task_id, result, response)
-                SELECT * FROM unnest(%(ids)s::uuid[], %(results)b::bytea[], %(responses)b::bytea[])
-                """,
-                {
-                    "ids": array(answers),
-                    "results": [answer.result for answer in answers.values()],
-                    "responses": [answer.response for answer in answers.values()],
-                },
-            )
+        answers = {ending.id: ending.success for ending in endings if ending.success}
+        if answers:
+            await _store_answers(tx, answers)
         if follow_up:
-            await self._announce(tx, await read_tasks(tx, follow_up))
+            tasks = await read_tasks(tx, follow_up)
+            await self._announce(
+                tx, [task._replace(result=answers[task.id].result) if task.result_object else task for task in tasks]
+            )
+            if ordered := {task.id for task in tasks if task.ordering_key}:
+                await pass_turns_on(tx, self, [ending for ending in endings if ending.id in ordered])
 
     async def _announce(self, tx: Transaction, tasks: Sequence[TaskRow]) -> None:
-        dead = [task for task in tasks if task.status == "failed" and task.dismissed_at is None]
-        await enqueue(tx, [Outgoing(self.topics.dead_letters, task.id, _dead_letter(task)) for task in dead])
+        messages = []
+        for task in tasks:
+            if task.status == "failed" and task.dismissed_at is None:
+                messages.append(Outgoing(self.topics.dead_letters, task.id, _dead_letter(task)))
+            if task.callback_topic:
+                messages += result_events(task, task.callback_topic, self.settings.max_event_bytes)
+        await enqueue(tx, messages)
         events = [
-            Event(task.tenant, task.webhook_url, f"task.{task.status}", _webhook_body(task), task.id)
+            Event(task.tenant, task.webhook_url, f"task.{task.status}", _webhook_body(task), task.id, task.traceparent)
             for task in tasks
             if task.webhook_url
         ]
         await create_deliveries(tx, self.topics, events)
+
+
+async def _store_answers(tx: Transaction, answers: Mapping[str, Success]) -> None:
+    attached = await attach(tx, (answer.stored_as for answer in answers.values()))
+    if inline := {task_id: answer for task_id, answer in answers.items() if answer.stored_as not in attached}:
+        await tx.execute(
+            """
+            INSERT INTO llmspool.task_results (task_id, result, response)
+            SELECT * FROM unnest(%(ids)s::uuid[], %(results)b::bytea[], %(responses)b::bytea[])
+            """,
+            {
+                "ids": array(inline),
+                "results": [answer.result for answer in inline.values()],
+                "responses": [answer.response for answer in inline.values()],
+            },
+        )
+    if attached:
+        await tx.execute(
+            """
+            INSERT INTO llmspool.task_results (task_id, result, response, object, object_size)
+            SELECT id, '', '', name, size FROM json_to_recordset(%(objects)s) AS given (id uuid, name text, size int)
+            """,
+            {
+                "objects": records(
+                    {"id": task_id, "name": answer.stored_as, "size": len(answer.result)}
+                    for task_id, answer in answers.items()
+                    if task_id not in inline
+                )
+            },
+        )
 
 
 def _dead_letter(task: TaskRow) -> bytes:

@@ -11,7 +11,7 @@ from llmspool.db.database import Database, Transaction, array
 from llmspool.jobs.message import ID_PATTERN
 from llmspool.refusals import NotFound
 from llmspool.tasks.submission import Label
-from llmspool.tasks.view import SELECT_TASKS, STATUSES, TASK_CONTENT, TaskRow, read_tasks
+from llmspool.tasks.view import SELECT_TASKS, STATUSES, TaskRow, read_tasks
 
 MAX_PAGE_BYTES = 16 * 1024 * 1024
 CLOCK_SKEW = 3600
@@ -28,6 +28,8 @@ class TaskFilter(BaseModel):
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None
     model: Label | None = Field(None, description="The configured model.")
     external_id: Label | None = None
+    ordering_key: Label | None = None
+    thread_id: Label | None = None
     created_after: AwareDatetime | None = None
     created_before: AwareDatetime | None = None
 
@@ -74,19 +76,6 @@ async def read_ended(db: Database, ids: Iterable[str]) -> dict[str, TaskRow | No
     return {row[0]: row[1] and TaskRow._make(row[1:]) for row in rows}
 
 
-async def read_content(
-    db: Database, tenant: str | None, task_id: str, part: Literal["request.body", "answer.response"]
-) -> bytes | None:
-    rows = await db.fetch(
-        f"SELECT {part} FROM llmspool.tasks AS job {TASK_CONTENT} WHERE job.id = %(id)s AND {VISIBLE}",
-        {"id": checked_id(task_id), "tenant": tenant},
-    )
-    if not rows:
-        raise no_such_task()
-    content: bytes | None = rows[0][0]
-    return content
-
-
 def conditions(tests: Mapping[str, str], values: Mapping[str, Any]) -> str:
     """The tests whose value is given. Each test names its value as `?`."""
     given = [test.replace("?", f"%({name})s") for name, test in tests.items() if values.get(name) is not None]
@@ -103,11 +92,13 @@ async def list_tasks(db: Database, tenant: str | None, wanted: TaskFilter, curso
     tests = {
         "model": "job.model = ?",
         "external_id": "job.external_id = ?",
+        "ordering_key": "job.ordering_key = ?",
+        "thread_id": "job.ordering_key = ? AND job.in_thread",
         "created_after": "job.created_at >= ?",
         "created_before": "job.created_at < ?",
     }
     matching = f"SELECT id FROM llmspool.tasks AS job WHERE {conditions(tests, values)}"
-    if wanted.external_id is not None:
+    if wanted.external_id or wanted.ordering_key or wanted.thread_id:
         return await read_page(
             db, f"{matching} AND {VISIBLE} AND status = ANY (%(statuses)s) AND id < %(highest)s", values, limit
         )
@@ -136,7 +127,7 @@ async def read_page(db: Database, ids: str, values: Mapping[str, Any], limit: in
     async with db.transaction() as tx:
         candidates = await tx.fetch(
             f"""
-            SELECT id, (SELECT length(result) FROM llmspool.task_results WHERE task_id = id)
+            SELECT id, (SELECT coalesce(object_size, length(result)) FROM llmspool.task_results WHERE task_id = id)
             FROM ({ids} ORDER BY id DESC LIMIT %(limit)s + 1) AS newest ORDER BY id DESC
             """,
             {**values, "limit": limit},

@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic_core import to_json
 
 from llmspool.json_input import JsonObject, check_plain_json
+from llmspool.settings.values import TopicName
 from llmspool.tasks.response_schema import check_response_schema
 
 MAX_BULK = 1000
@@ -110,7 +111,7 @@ class Message(BaseModel):
 
 
 class Submission(BaseModel):
-    """Give `prompt` or `messages`."""
+    """Give `prompt`, `prompt_url` or `messages`."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -120,6 +121,9 @@ class Submission(BaseModel):
     )
 
     prompt: Annotated[str, AfterValidator(_not_blank)] | None = Field(None, description="One user message.")
+    prompt_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
+        None, description="`s3://BUCKET/NAME` of a UTF-8 text, in one of the tenant's `buckets`."
+    )
     messages: Annotated[list[Message], Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)] | None = None
     model: Label | None = Field(
         None, description="A configured model, or the provider's name for one. By default, the default model."
@@ -137,6 +141,12 @@ class Submission(BaseModel):
     )
     not_before: Moment | None = Field(None, description="The task waits until then.")
     deadline: Moment | None = Field(None, description="If it has not ended by then, it fails.")
+    ordering_key: Label | None = Field(None, description="Tasks with the same key run one at a time, in order.")
+    thread_id: Label | None = Field(None, description="As `ordering_key`, and the model sees the earlier turns.")
+    callback_topic: TopicName | None = Field(None, description="Gets an event when the task ends.")
+    callback_split: bool | None = Field(
+        None, description="Send an event that is too large for Kafka in parts, rather than without its result."
+    )
     webhook_url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
         None, description="Gets a signed POST when the task ends."
     )
@@ -150,8 +160,10 @@ class Submission(BaseModel):
 
     @model_validator(mode="after")
     def _check_one_input(self) -> Self:
-        if (self.prompt is None) == (self.messages is None):
-            raise ValueError("give either prompt or messages")
+        if (self.prompt is None) + (self.messages is None) + (self.prompt_url is None) != 2:
+            raise ValueError("give either prompt or messages" + (" or prompt_url" if self.prompt_url else ""))
+        if self.ordering_key and self.thread_id:
+            raise ValueError("give either ordering_key or thread_id: a thread is ordered by its id")
         if self.deadline and self.not_before and self.deadline <= self.not_before:
             raise ValueError("deadline must be later than not_before")
         if self.messages and all(message.is_empty() for message in self.messages):

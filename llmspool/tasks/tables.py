@@ -1,8 +1,8 @@
-from sqlalchemy import CheckConstraint, Column, Double, Index, Integer, LargeBinary, Table, Text, Uuid, text
+from sqlalchemy import BigInteger, CheckConstraint, Column, Double, Index, Integer, LargeBinary, Table, Text, Uuid, text
 from sqlalchemy.dialects.postgresql import JSON
 
 from llmspool.db.metadata import metadata, moment
-from llmspool.jobs.tables import job_columns
+from llmspool.jobs.tables import counter, flag, job_columns
 
 # Narrow, because it is rewritten at each change of state.
 tasks = Table(
@@ -23,6 +23,15 @@ tasks = Table(
     Column("reserved_cost", Double),
     moment("deadline"),
     moment("dismissed_at"),
+    flag("dismiss_failure"),  # Its owner gets the error, so it is to be no dead letter.
+    flag("has_references"),
+    Column("callback_topic", Text),
+    Column("ordering_key", Text),
+    Column("position", BigInteger),
+    flag("in_thread"),
+    # What a thread's earlier turns have added to `input_estimate` and `size`.
+    counter("memory_tokens"),
+    counter("memory_size"),
     CheckConstraint("dismissed_at IS NULL OR status = 'failed'", "dismissed_once_failed"),
     CheckConstraint("model IS NOT NULL OR error_type IS NOT DISTINCT FROM 'unreadable_message'", "has_model"),
     Index(
@@ -33,6 +42,14 @@ tasks = Table(
     ),
     Index("tasks_by_deadline", "deadline", postgresql_where=text("deadline IS NOT NULL AND finished_at IS NULL")),
     Index("tasks_by_external_id", "external_id", "id", postgresql_where=text("external_id IS NOT NULL")),
+    Index("tasks_by_key", "ordering_key", "tenant", "position", postgresql_where=text("ordering_key IS NOT NULL")),
+    Index(
+        "tasks_awaiting_turn",
+        "ordering_key",
+        "tenant",
+        "position",
+        postgresql_where=text("held AND ordering_key IS NOT NULL"),
+    ),
     Index("tasks_dead_letters", "id", postgresql_where=text("status = 'failed' AND dismissed_at IS NULL")),
 )
 
@@ -46,6 +63,8 @@ task_requests = Table(
     Column("repair", LargeBinary),  # The last answer that did not fit the schema, and why.
     Column("origin", JSON),  # The Kafka message that the task was made from.
     Column("body", LargeBinary, nullable=False),
+    Column("object", Text),  # In the content store. The body is then empty.
+    Column("callback", LargeBinary),
 )
 
 task_results = Table(
@@ -54,6 +73,8 @@ task_results = Table(
     Column("task_id", Uuid, primary_key=True),  # A second answer cannot be stored.
     Column("result", LargeBinary, nullable=False),
     Column("response", LargeBinary, nullable=False),  # As the provider sent it.
+    Column("object", Text),  # In the content store. Both of the above are then empty.
+    Column("object_size", Integer),  # Of the result.
 )
 
 idempotency_keys = Table(

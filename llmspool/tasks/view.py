@@ -15,12 +15,16 @@ TASK_COLUMNS = """
     job.id, job.tenant, job.model, job.lane, job.created_at, job.external_id, request.metadata, job.webhook_url,
     job.status, job.run, job.attempts, job.started_at, job.finished_at, answer.result,
     job.error_type, job.error_message, waiting.reason, waiting.until,
-    job.dismissed_at, request.origin::text
+    job.dismissed_at, request.origin::text, job.ordering_key, job.in_thread, job.callback_topic, request.callback,
+    answer.object, job.traceparent
 """
-# Its own due time, if that is ahead; else its model's notices; else why it was last set aside.
+# Its own due time, if that is ahead; else its key's turn; else its model's notices; else why it was last set aside.
 _WAITING = """
     SELECT reason, until FROM (
-        SELECT 0, coalesce(job.waiting_reason, 'retry'), job.due_at WHERE job.due_at > now()
+        SELECT 0, CASE WHEN job.held THEN 'not_before' ELSE coalesce(job.waiting_reason, 'retry') END, job.due_at
+        WHERE job.due_at > now()
+        UNION ALL
+        SELECT 0.5, 'ordering', NULL WHERE job.waiting_reason = 'ordering'
         UNION ALL
         SELECT rank, reason, to_timestamp(until) FROM llmspool.model_states, ROWS FROM (
             jsonb_to_recordset(state -> 'notices') AS (reason text, tenant text, until float8, stale_at float8)
@@ -28,8 +32,8 @@ _WAITING = """
         WHERE name = job.model AND coalesce(notice.tenant, job.tenant) = job.tenant
             AND (to_timestamp(stale_at) > now()) IS NOT FALSE
         UNION ALL
-        SELECT 1e6, CASE WHEN job.held OR job.waiting_reason = 'unknown_model' THEN job.waiting_reason
-            ELSE 'capacity' END, NULL
+        SELECT 1e6, CASE WHEN job.held OR job.waiting_reason IN ('unknown_model', 'object_store')
+            THEN job.waiting_reason ELSE 'capacity' END, NULL
     ) AS reasons (rank, reason, until)
     WHERE job.status = 'queued' ORDER BY rank LIMIT 1
 """
@@ -66,6 +70,12 @@ class TaskRow(NamedTuple):
     waiting_until: datetime | None = None
     dismissed_at: datetime | None = None
     origin: str | None = None
+    ordering_key: str | None = None
+    in_thread: bool = False
+    callback_topic: str | None = None
+    callback: bytes | None = None
+    result_object: str | None = None  # `with_result` fetches it.
+    traceparent: str | None = None
 
     def public(self) -> dict[str, Any]:
         """For `to_json`. Stored JSON goes out as it is, unparsed."""
@@ -87,6 +97,8 @@ class TaskRow(NamedTuple):
             "tenant": self.tenant,
             "dismissed_at": self.dismissed_at,
             "origin": self.origin and orjson.Fragment(self.origin),
+            "ordering_key": None if self.in_thread else self.ordering_key,
+            "thread_id": self.ordering_key if self.in_thread else None,
         }
 
 

@@ -57,6 +57,8 @@ async def _set_limits(spool: Spool, tx: Transaction, name: str, limits: Limits) 
         known = spool.settings.lanes if field == "lanes" else spool.settings.models
         if unknown := [each for each in getattr(limits, field) or () if each not in known]:
             raise Invalid(FieldError(field, f"{unknown[0]} is not configured; choose from: {', '.join(known)}"))
+    if internal := sorted(spool.topics.internal.intersection(limits.callback_topics)):
+        raise Invalid(FieldError("callback_topics", f"{internal[0]} is one of llmspool's own topics"))
     if given := limits.model_dump(include=limits.model_fields_set & Limits.model_fields.keys()):
         if "model_limits" in given:
             given["model_limits"] = json.dumps(given["model_limits"])

@@ -13,6 +13,7 @@ tenants = Table(
     Column("models", ARRAY(Text)),  # Null allows all, as for lanes.
     Column("lanes", ARRAY(Text)),
     Column("callback_topics", ARRAY(Text), nullable=False, server_default="{}"),
+    Column("buckets", ARRAY(Text), nullable=False, server_default="{}"),
     Column("model_limits", JSONB, nullable=False, server_default="{}"),
     Column("spending_cap", Double),
     Column("spending_period", Text, nullable=False, server_default="month"),

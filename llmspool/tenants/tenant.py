@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from llmspool.settings.limits import RateLimits, SpendingCap
 from llmspool.settings.values import Name, TopicName
 
+Place = Annotated[str, Field(max_length=500, pattern=r"^[A-Za-z0-9._-]{3,255}(/[^/\x00-\x1f]+)*/?$")]
 Names = Annotated[list[Name], Field(max_length=1000)]
 
 
@@ -20,6 +21,7 @@ class Limits(SpendingCap):
     models: Names | None = Field(None, description="The models that it may use. Null means all.")
     lanes: Names | None = Field(None, description="The lanes that it may use. Null means all.")
     callback_topics: list[TopicName] = Field([], max_length=1000, description="Where its results may be sent.")
+    buckets: list[Place] = Field([], max_length=1000, description="What it may refer to: `BUCKET` or `BUCKET/FOLDER`.")
     model_limits: dict[Name, RateLimits] = Field({}, description="Its own limits on a model, within the model's.")
 
     def may_use_model(self, model: str) -> bool:
@@ -43,7 +45,7 @@ class Tenant(NewTenant):
 
 
 SELECT_TENANTS = """
-    SELECT spending_cap, spending_period, max_unfinished, models, lanes, callback_topics, model_limits, name,
+    SELECT spending_cap, spending_period, max_unfinished, models, lanes, callback_topics, buckets, model_limits, name,
         created_at, (SELECT coalesce(sum(count), 0)::bigint FROM llmspool.unfinished_counts WHERE tenant = name)
     FROM llmspool.tenants
 """

@@ -1,5 +1,6 @@
 """Removes what has been kept long enough, in small steps."""
 
+from llmspool.content.objects import SWEEP_BATCH, delete_loose
 from llmspool.db.database import FIRST_ID
 from llmspool.models.usage import USAGE
 from llmspool.spool import Spool
@@ -21,6 +22,9 @@ class Retention:
 
     async def sweep_idempotency_keys(self) -> float | None:
         return 0 if await forget_expired_keys(self._spool.db, BATCH) == BATCH else None
+
+    async def sweep_objects(self) -> float | None:
+        return 0 if await delete_loose(self._spool.db, self._spool.stores) == SWEEP_BATCH else None
 
     async def sweep_counts(self) -> None:
         for tally in (UNFINISHED, USAGE):

@@ -46,7 +46,7 @@ def test_roles_refuse_an_unmigrated_database_and_migrate_mends_it(deploy):
         assert [done.returncode for done in pool.map(spool.command, ["migrate"] * 2)] == [0, 0]
     assert spool.command("migrate").stdout.endswith("All topics exist.\n")
     topics = {name: each for name, each in spool.kafka_admin.list_topics().topics.items() if spool.name in name}
-    suffixes = {"jobs", "jobs.retry", "jobs.dlq", "webhooks", "webhooks.retry"}
+    suffixes = {"jobs", "jobs.retry", "jobs.dlq", "webhooks", "webhooks.retry", "submit", "results"}
     suffixes |= {"jobs.batch.default", "jobs.batch.default.retry"}
     assert {name.removeprefix(f"{spool.name}.") for name in topics} == suffixes
     assert {len(each.partitions) for each in topics.values()} == {3}

@@ -13,8 +13,10 @@ from llmspool.models.pace import Throttle
 from llmspool.models.passage import Passage, pass_gate
 from llmspool.models.prices import ASSUMED_CAP
 from llmspool.models.usage import record_probe
-from llmspool.runtime.loops import until_database_answers
+from llmspool.refusals import NotFound, Unavailable
+from llmspool.runtime.loops import DATABASE_AWAY, until_database_answers
 from llmspool.spool import Spool
+from llmspool.tasks.content import assemble_request, stow_answer
 from llmspool.tasks.kind import TaskDetails
 from worker.calls import Caller
 from worker.http import HttpClient, NoReply
@@ -26,6 +28,7 @@ from worker.proxies import Proxies
 from worker.retries import model_gaps, next_delay
 
 UNKNOWN_MODEL_WAIT_SECONDS = 10
+STORE_WAIT_SECONDS = 10
 PROBE_TIMEOUT_SECONDS = 30
 LOW_CREDIT_WAIT_SECONDS = 60
 # A task throttled more often than this may itself be the cause, and is judged like any other failure.
@@ -71,10 +74,16 @@ class ModelCaller(Caller):
         if not task.allowed:
             message = f"The tenant may no longer use the model {task.model}. Nothing was sent."
             return NotCalled(error_type="model_not_allowed", error_message=message)
+        body = task.body
+        if task.in_thread or task.has_references or not body:
+            assembled = await self._assemble(claim, task)
+            if isinstance(assembled, NotCalled):
+                return assembled
+            body = assembled
         # A spending cap holds only if the answer is no longer than what was reserved for it.
         capped = claim.tenant in self._capped_tenants or self._settings.models[self._name].spending_cap is not None
         prepared = self._provider.prepare(
-            task.body,
+            body,
             idempotency_key=f"{claim.id}-{claim.run}",
             repair=task.repair,
             default_cap=ASSUMED_CAP if capped else None,
@@ -102,6 +111,16 @@ class ModelCaller(Caller):
         outcome.input_tokens, outcome.output_tokens = reading.input_tokens, reading.output_tokens
         return outcome
 
+    async def _assemble(self, claim: Claim, task: TaskDetails) -> bytes | NotCalled:
+        try:
+            return await assemble_request(self._spool, claim.id, task.body, task.in_thread, task.size)
+        except ValueError as error:
+            return NotCalled(error_type="invalid_request", error_message=f"Nothing was sent: {error}.")
+        except Unavailable:
+            return NotCalled(retry_in=STORE_WAIT_SECONDS, waiting_reason="object_store")
+        except (NotFound, *DATABASE_AWAY):
+            return NotCalled()
+
     async def judge(self, claim: Claim, failure: Failure) -> None:
         if not isinstance(failure, ModelFailure) or _provider_works(failure.error):
             return
@@ -119,6 +138,9 @@ class ModelCaller(Caller):
         else:  # The gate keeps it from the provider until that is ready.
             failure.retry_in, failure.waiting_reason = 0, None
         failure.spends_attempt = False
+
+    async def stow(self, answer: Success) -> None:
+        await stow_answer(self._spool, answer)
 
     def settled(self, claim: Claim) -> None:
         self.meter.settled(claim)

@@ -1,0 +1,1 @@
+"""Content kept outside PostgreSQL: large requests and answers, and objects that a submission refers to."""

@@ -1,0 +1,1 @@
+"""Why work is slow: evidence, and the rules that read it."""

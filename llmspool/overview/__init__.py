@@ -1,0 +1,1 @@
+"""The state of the whole spool, at a glance."""

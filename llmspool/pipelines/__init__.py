@@ -1,0 +1,1 @@
+"""Tasks made from the records of a Kafka topic."""

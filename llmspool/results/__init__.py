@@ -1,0 +1,1 @@
+"""Result events: what a task's end puts on its callback topic."""

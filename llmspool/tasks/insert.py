@@ -1,0 +1,128 @@
+"""Writes accepted tasks, with their outbox rows."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from llmspool.content.objects import attach
+from llmspool.db.database import Transaction, records
+from llmspool.jobs.dispatch import first_dispatch
+from llmspool.kafka.topics import task_queue_name
+from llmspool.ordering import turns
+from llmspool.outbox import store as outbox
+from llmspool.spool import Spool
+from llmspool.tasks.admission import NewTask
+from llmspool.tasks.view import TaskRow
+from llmspool.tenants.load import count_change
+
+# The fields of NewTask that are columns of the same name.
+_COPIED = {
+    "id": "uuid",
+    "tenant": "text",
+    "model": "text",
+    "lane": "text",
+    "endpoint": "text",
+    "size": "int",
+    "external_id": "text",
+    "webhook_url": "text",
+    "callback_topic": "text",
+    "max_attempts": "int",
+    "timeout_ms": "int",
+    "input_estimate": "int",
+    "max_tokens": "int",
+    "deadline": "timestamptz",
+    "ordering_key": "text",
+    "traceparent": "text",
+}
+_OTHERS = {
+    "not_before": "timestamptz",
+    "in_thread": "bool",
+    "dismiss_failure": "bool",
+    "has_references": "bool",
+    "key_hash": "text",
+    "origin": "json",
+    "callback": "text",
+    "object": "text",
+}
+_PLAIN = [(name, NewTask._fields.index(name)) for name in (*_COPIED, "not_before", "in_thread", "dismiss_failure")]
+_COLUMNS = ", ".join(_COPIED)
+_INSERT = f"""
+    WITH given AS (
+        SELECT * FROM ROWS FROM (
+            json_to_recordset(%(tasks)s) AS ({", ".join(map(" ".join, (_COPIED | _OTHERS).items()))}),
+            unnest(%(bodies)b::bytea[]), unnest(%(metadata)b::bytea[])
+        ) AS given ({_COLUMNS}, {", ".join(_OTHERS)}, body, metadata)
+    ), tasks AS (
+        INSERT INTO llmspool.tasks
+            ({_COLUMNS}, in_thread, dismiss_failure, has_references, due_at, held, position, waiting_reason)
+        SELECT {_COLUMNS}, in_thread IS TRUE, dismiss_failure IS TRUE, has_references IS TRUE,
+            greatest(now(), not_before), ordering_key IS NOT NULL,
+            CASE WHEN ordering_key IS NOT NULL THEN nextval('llmspool.positions') END,
+            CASE WHEN ordering_key IS NOT NULL THEN '{turns.WAITING_REASON}'
+                WHEN not_before > now() THEN 'not_before' END
+        FROM given
+    ), requests AS (
+        INSERT INTO llmspool.task_requests (task_id, body, metadata, key_hash, origin, callback, object)
+        SELECT id, body, metadata, decode(key_hash, 'hex'), origin, convert_to(callback, 'UTF8'), object FROM given
+    ), counted AS ({count_change("given", 1)}), messages AS ({outbox.INSERT})
+    SELECT now()
+"""
+
+
+async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> dict[str, TaskRow]:
+    """One statement, unless some have an ordering key or are in the content store."""
+    attached = await attach(tx, (task.stored_as for task in tasks))
+    ordered = {task.id: turns.Key(task.ordering_key, task.tenant) for task in tasks if task.ordering_key}
+    free = await turns.lock_turns(tx, ordered.values()) if ordered else []
+    queues = {
+        pair: spool.topics.by_name[task_queue_name(*pair)] for pair in {(task.lane, task.model) for task in tasks}
+    }
+    messages = [
+        first_dispatch(
+            queues[task.lane, task.model], task.id, task.size, task.tenant, task.traceparent, task.not_before
+        )
+        for task in tasks
+        if not task.ordering_key
+    ]
+    [(now,)] = await tx.fetch(
+        _INSERT,
+        {
+            "tasks": records(_record(task, attached) for task in tasks),
+            "bodies": [b"" if task.stored_as in attached else task.body for task in tasks],
+            "metadata": [task.metadata for task in tasks],
+            **outbox.insert_parameters(tx, messages),
+        },
+    )
+    rows = {task.id: _just_created(task, now) for task in tasks}
+    started = await turns.give_turns(tx, spool.tasks, free)
+    for task_id in ordered.keys() - started:
+        if not rows[task_id].waiting_reason:
+            rows[task_id] = rows[task_id]._replace(waiting_reason=turns.WAITING_REASON)
+    return rows
+
+
+def _record(task: NewTask, attached: set[str]) -> dict[str, Any]:
+    record: dict[str, Any] = {name: value for name, index in _PLAIN if (value := task[index])}
+    if task.references:
+        record["has_references"] = True
+    if task.idempotency:
+        record["key_hash"] = task.idempotency.key_hash.hex()
+    if task.origin:
+        record["origin"] = task.origin._asdict()
+    if task.callback:
+        record["callback"] = task.callback.dump().decode()
+    if task.stored_as in attached:
+        record["object"] = task.stored_as
+    return record
+
+
+def _just_created(task: NewTask, now: datetime) -> TaskRow:
+    row = TaskRow(task.id, task.tenant, task.model, task.lane, now, task.external_id, task.metadata, task.webhook_url)
+    if task.ordering_key or task.origin:
+        origin = task.origin and orjson.dumps(task.origin._asdict()).decode()
+        row = row._replace(ordering_key=task.ordering_key, in_thread=task.in_thread, origin=origin)
+    if task.not_before and task.not_before > now:
+        return row._replace(waiting_reason="not_before", waiting_until=task.not_before)
+    return row

@@ -1,0 +1,5 @@
+from llmspool.spool import Spool
+
+
+async def run_diagnosis(spool: Spool) -> None:
+    pass

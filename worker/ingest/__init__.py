@@ -1,0 +1,1 @@
+"""Reads `llm.submit` and the pipelines' sources."""
