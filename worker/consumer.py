@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -25,6 +26,7 @@ COMMIT_SECONDS = 0.5
 BATCH = 1000
 # A topic is paused with this many of its messages waiting for a slot, and resumed at half.
 BUFFER = 10_000
+REBALANCES_KEPT = 30
 
 
 class Rejected(NamedTuple):
@@ -54,9 +56,19 @@ class JobConsumer:
         self._handed_over = threading.Event()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._joined = False
+        self.rebalanced_at: deque[float] = deque(maxlen=REBALANCES_KEPT)
 
     def in_group(self) -> bool:
         return self._joined
+
+    def positions(self) -> dict[str, dict[int, int]]:
+        positions: dict[str, dict[int, int]] = {}
+        for (topic, number), progress in self._partitions.copy().items():
+            positions.setdefault(topic, {})[number] = progress.read_up_to
+        return positions
+
+    def full_topics(self) -> list[str]:
+        return sorted(self._paused.copy())
 
     async def run(self) -> None:
         # A daemon, because closing a consumer can block for as long as its brokers are away.
@@ -197,6 +209,7 @@ class JobConsumer:
         self._partitions |= {partition: PartitionProgress() for partition in partitions}
         self._apply_pauses(partitions)  # A pause outlives a revocation, so both states are set.
         self._joined = True
+        self.rebalanced_at.append(time.monotonic())
 
     def _on_revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
         """Calls in progress go on. The next owner reads their messages again, and claims nothing."""

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 
 from llmspool.db.signals import Signal
+from llmspool.diagnosis.presence import stay_present
 from llmspool.kafka.topics import WEBHOOKS
 from llmspool.runtime.health import health_app
 from llmspool.runtime.loops import in_background
@@ -21,6 +23,7 @@ from worker.inbox import UNKNOWN, SchedulerInbox
 from worker.ingest.main import ingesting
 from worker.models.caller import ModelCaller, UnknownModel
 from worker.models.gate import ModelGate
+from worker.presence import describe_worker
 from worker.proxies import Proxies
 from worker.scheduler import Scheduler
 from worker.slots import Slots
@@ -40,6 +43,7 @@ async def main(role: Role) -> None:
         schedulers = [*by_model.values(), _webhook_scheduler(spool, deliveries, webhooks)]
         inbox = SchedulerInbox(spool, by_model, schedulers[-1])
         consumer = JobConsumer(spool, inbox)
+        report = partial(describe_worker, consumer, tasks, schedulers[0].buffer.slots, schedulers[-1].buffer.slots)
 
         def on_models_changed(_hints: list[str]) -> None:
             for name, model in models.items():
@@ -51,6 +55,7 @@ async def main(role: Role) -> None:
             in_background(
                 consumer.run(),
                 inbox.keeper.run(),
+                stay_present(spool.db, "worker", report),
                 *(scheduler.starter.run() for scheduler in schedulers),
                 *(calls.leases.renewer.run() for calls in (tasks, deliveries)),
                 *(model.health.run() for model in models.values()),

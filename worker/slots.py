@@ -24,6 +24,10 @@ class Slots:
         self._waking = False
         self.starved: set[str] = set()
 
+    @property
+    def busy(self) -> int:
+        return sum(self._used.values())
+
     def share_with(self, user: str, wake: Callable[[], None]) -> None:
         self._wake[user] = wake
         if user:  # The nameless one only passes tasks on, and needs nothing kept for it.
@@ -37,7 +41,7 @@ class Slots:
             for other, used in self._used.items()
             if other != user
         )
-        free = self.total - sum(self._used.values())
+        free = self.total - self.busy
         return max(free - owed, min(free, self._kept - self._used.get(user, 0)))
 
     def lacking(self, message: JobMessage) -> str | None:

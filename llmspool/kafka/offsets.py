@@ -1,6 +1,7 @@
 """How far a consumer group has come."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -33,8 +34,24 @@ class GroupObserver:
 
     def progress(self, topics: Sequence[str]) -> dict[Partition, Progress] | None:
         """Blocks. None while one of the topics does not exist."""
+        with self._asking():
+            partitions = self._partitions_of(topics)
+            return self._read(partitions) if {topic for topic, _ in partitions} == set(topics) else None
+
+    def lag(self, topics: Sequence[str]) -> dict[Partition, int]:
+        """Blocks, and raises KafkaException while Kafka is away. It leaves out the topics that do not exist."""
+        with self._asking():
+            progress = self._read(self._partitions_of(topics))
+        return {partition: each.end - each.next_unread for partition, each in progress.items()}
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    @contextlib.contextmanager
+    def _asking(self) -> Iterator[None]:
         try:
-            return self._read(topics)
+            self._consumer.poll(0)
+            yield
         except KafkaException:
             self._failures += 1
             if self._failures % 3 == 0:  # Its idea of a recreated topic's leaders can stay wrong for good.
@@ -42,14 +59,16 @@ class GroupObserver:
                 self._consumer = self._new_consumer()
             raise
 
-    def _read(self, topics: Sequence[str]) -> dict[Partition, Progress] | None:
-        self._consumer.poll(0)
+    def _partitions_of(self, topics: Sequence[str]) -> list[Partition]:
         known = self._consumer.list_topics(timeout=TIMEOUT_SECONDS).topics
-        if not all(topic in known and known[topic].partitions for topic in topics):
-            return None
+        return [(topic, number) for topic in known.keys() & topics for number in known[topic].partitions]
+
+    def _read(self, wanted: Sequence[Partition]) -> dict[Partition, Progress]:
+        if not wanted:
+            return {}
 
         def partitions(at: int) -> list[TopicPartition]:
-            return [TopicPartition(topic, number, at) for topic in set(topics) for number in known[topic].partitions]
+            return [TopicPartition(*each, at) for each in wanted]
 
         committed = _by_partition(self._consumer.committed(partitions(OFFSET_END), TIMEOUT_SECONDS))
         starts = _by_partition(self._consumer.offsets_for_times(partitions(OFFSET_BEGINNING), TIMEOUT_SECONDS))
