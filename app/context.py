@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from llmspool.content.objects import discard
 from llmspool.runtime.batcher import Batcher
 from llmspool.runtime.body_memory import BodyMemory
 from llmspool.spool import Spool
@@ -30,7 +31,12 @@ class Context:
     async def submit(self, group: Group) -> list[TaskRow]:
         """Stores all of one tenant's tasks, or raises why it stored none."""
         size = sum(len(task.body) for task in group)
-        return await self._submissions[group[0].tenant].add(await stow(self.spool, group), size)
+        group = await stow(self.spool, group)
+        try:
+            return await self._submissions[group[0].tenant].add(group, size)
+        finally:  # A replay or a refusal leaves its uploads loose.
+            if uploads := [task.stored_as for task in group if task.stored_as]:
+                await discard(self.spool.db, self.spool.stores, uploads)
 
 
 async def context_of(request: Request) -> Context:

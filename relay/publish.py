@@ -8,7 +8,8 @@ from functools import partial
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from llmspool.kafka.clients import new_producer
-from llmspool.outbox.store import Outgoing, put_back, seconds_until_due, take_due
+from llmspool.outbox.store import MAX_TAKEN_BYTES, Outgoing, put_back, seconds_until_due, take_due
+from llmspool.results.sizes import smaller
 from llmspool.spool import Spool
 from llmspool.telemetry import log
 
@@ -40,6 +41,8 @@ class Publisher:
                 if not rows:
                     return await seconds_until_due(tx)
                 await put_back(tx, await self._produce(rows))
+                if sum(len(row.payload) for row in rows) >= MAX_TAKEN_BYTES:
+                    return 0
                 if len(rows) < BUSY_BATCH:
                     return await seconds_until_due(tx)
             if len(rows) < BATCH:
@@ -67,14 +70,17 @@ class Publisher:
         """Returns the rows that Kafka did not acknowledge."""
         unacknowledged = dict(enumerate(rows))
         reasons: dict[str, str] = {}
+        too_large: set[int] = set()
         timed_out = False
 
-        def on_delivery(index: int, error: KafkaError | None, _message: Message) -> None:
+        def on_delivery(index: int, error: KafkaError | None, _message: Message | None) -> None:
             nonlocal timed_out
             if error is None:
                 del unacknowledged[index]
             else:
                 reasons[rows[index].topic] = error.str()
+                if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                    too_large.add(index)
                 timed_out |= error.code() == KafkaError._MSG_TIMED_OUT
 
         for index, row in enumerate(rows):
@@ -92,14 +98,16 @@ class Publisher:
             except KafkaException as error:
                 if _is_fatal(error):
                     raise
-                reasons[row.topic] = error.args[0].str()
+                on_delivery(index, error.args[0], None)
         if await asyncio.to_thread(self._producer.flush, self._ack_timeout * 1.4) or timed_out:
             self._replace_producer()  # What it still holds, or its stale idea of a leader, would hold up the next.
         for topic, reason in reasons.items():
             log.now_and_then("kafka refused messages", topic=topic, reason=reason)
         if reasons.keys() & self._topics:
             self._topics_read_at = time.monotonic() - METADATA_MAX_AGE_SECONDS
-        return list(unacknowledged.values())
+        return [
+            each for index, row in unacknowledged.items() for each in (smaller(row) if index in too_large else [row])
+        ]
 
     def _replace_producer(self) -> None:
         log.warning("replacing the producer")

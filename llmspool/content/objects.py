@@ -5,6 +5,7 @@ So no crash leaves content behind. Whatever cannot be uploaded or attached stays
 """
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 
 from uuid_utils import uuid7
@@ -65,13 +66,22 @@ async def read_part(stores: Stores, name: str | None, part: str, inline: bytes) 
         raise Unavailable(f"The content store has no object {name}.{part}. Is it the one it was written to?") from None
 
 
-async def delete_loose(db: Database, stores: Stores, names: Sequence[str] | None = None) -> int:
-    """Those named, or else some that are due."""
-    if names is None:
-        due = f"SELECT name FROM llmspool.loose_objects WHERE delete_at <= now() ORDER BY delete_at LIMIT {SWEEP_BATCH}"
-        names = [name for (name,) in await db.fetch(due)]
+async def discard(db: Database, stores: Stores, names: Sequence[str]) -> None:
+    """Deletes now those that are loose. What it cannot, it leaves to the sweep."""
+    if names:
+        with contextlib.suppress(Unavailable, *DATABASE_AWAY):
+            doom = "UPDATE llmspool.loose_objects SET delete_at = now() WHERE name = ANY (%(names)s) RETURNING name"
+            await _delete(db, stores, [name for (name,) in await db.fetch(doom, {"names": list(names)})])
+
+
+async def delete_loose(db: Database, stores: Stores) -> int:
+    due = f"SELECT name FROM llmspool.loose_objects WHERE delete_at <= now() ORDER BY delete_at LIMIT {SWEEP_BATCH}"
+    await _delete(db, stores, names := [name for (name,) in await db.fetch(due)])
+    return len(names)
+
+
+async def _delete(db: Database, stores: Stores, names: list[str]) -> None:
     for start in range(0, len(names), _AT_ONCE):
-        chunk = list(names[start : start + _AT_ONCE])
+        chunk = names[start : start + _AT_ONCE]
         await asyncio.gather(*(stores.own.delete([f"{name}.{part}" for part in PARTS]) for name in chunk))
         await db.fetch("DELETE FROM llmspool.loose_objects WHERE name = ANY (%(names)s) RETURNING 1", {"names": chunk})
-    return len(names)

@@ -11,6 +11,9 @@ from llmspool.settings import SettingError, Settings
 
 Client = TypeVar("Client")
 
+# A broker refuses a batch whole. A message above this size travels alone, so a refusal for size is its own.
+BATCH_BYTES = 64 * 1024
+
 _COMMON = {
     "client.id": "llmspool",
     "log_level": 3,  # Leaves out the warning that a property is meant for another kind of client.
@@ -25,6 +28,7 @@ def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
         "acks": "all",
         "enable.idempotence": True,
         "partitioner": "murmur2_random",
+        "batch.size": BATCH_BYTES,
         "message.timeout.ms": int(ack_timeout_seconds * 1000),
     }
     return _build(Producer, settings, tuning, fixed)

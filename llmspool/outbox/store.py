@@ -9,6 +9,7 @@ from llmspool.db.database import Database, Transaction, records
 from llmspool.db.signals import Signal
 
 MAX_BACKOFF_SECONDS = 8
+MAX_TAKEN_BYTES = 16 * 1024 * 1024
 
 
 class Outgoing(NamedTuple):
@@ -62,13 +63,19 @@ async def take_due(tx: Transaction, limit: int) -> list[Outgoing]:
     There is no cursor, because ids are drawn before commit and a slow transaction's row would be skipped.
     """
     rows = await tx.fetch(
-        """
-        DELETE FROM llmspool.outbox
-        WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM llmspool.outbox WHERE due_at <= now()
+        f"""
+        WITH due AS (
+            SELECT ctid, length(payload) AS size FROM llmspool.outbox WHERE due_at <= now()
             ORDER BY due_at, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
-        ))
-        RETURNING topic, key, payload, headers, 0, refusals, NULL
+        ), taken AS (
+            DELETE FROM llmspool.outbox WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size FROM due)
+                    AS counted (ctid, size_before)
+                WHERE size_before < {MAX_TAKEN_BYTES}
+            ))
+            RETURNING *
+        )
+        SELECT topic, key, payload, headers, 0, refusals, NULL FROM taken ORDER BY due_at, id
         """,
         {"limit": limit},
     )

@@ -9,7 +9,7 @@ from jmespath.exceptions import JMESPathError
 
 from llmspool.outbox.store import Outgoing
 from llmspool.results.callback import Callback
-from llmspool.results.sizes import fitted
+from llmspool.results.sizes import OVERHEAD_BYTES, SPLIT_HEADER, smaller
 from llmspool.tasks.view import TaskRow, to_json
 from llmspool.telemetry import log
 
@@ -37,7 +37,8 @@ def result_events(task: TaskRow, topic: str, max_bytes: int) -> Iterator[Outgoin
                 events.append((route.topic, event | decision))
     key = callback.key or task.ordering_key or task.external_id or task.id
     for destination, each in events:
-        yield from fitted(Outgoing(destination, key, to_json(each), _headers(task, each)), max_bytes, callback.split)
+        message = Outgoing(destination, key, to_json(each), _headers(task, each, callback.split))
+        yield from [message] if len(message.payload) + OVERHEAD_BYTES <= max_bytes else smaller(message)
 
 
 def _meets(answer: Any, rule: str, task_id: str) -> bool:
@@ -49,7 +50,7 @@ def _meets(answer: Any, rule: str, task_id: str) -> bool:
     return not (found is None or found is False or found in ("", [], {}))
 
 
-def _headers(task: TaskRow, event: dict[str, Any]) -> dict[str, str]:
+def _headers(task: TaskRow, event: dict[str, Any], split: bool) -> dict[str, str]:
     """CloudEvents, in binary mode."""
     headers = {
         "content-type": "application/json",
@@ -59,4 +60,8 @@ def _headers(task: TaskRow, event: dict[str, Any]) -> dict[str, str]:
         "ce_type": event["type"],
         "ce_subject": task.id,
     }
-    return headers | {"traceparent": task.traceparent} if task.traceparent else headers
+    if split:
+        headers[SPLIT_HEADER] = "true"
+    if task.traceparent:
+        headers["traceparent"] = task.traceparent
+    return headers

@@ -4,46 +4,45 @@ from collections.abc import Iterator
 
 import orjson
 
+from llmspool.kafka.clients import BATCH_BYTES
 from llmspool.outbox.store import Outgoing
 
+SPLIT_HEADER = "llmspool_split"
 # For the key, the headers and what a part has around its text.
 OVERHEAD_BYTES = 4096
+# As a JSON string, JSON can double in length.
+CHUNK_BYTES = (BATCH_BYTES - OVERHEAD_BYTES) // 2
 _KEPT_WITH_LINK = ("v", "id", "type", "timestamp", "rule", "pipeline", "source")
 
 
-def fitted(message: Outgoing, max_bytes: int, split: bool) -> list[Outgoing]:
-    if len(message.payload) + OVERHEAD_BYTES <= max_bytes:
+def smaller(message: Outgoing) -> list[Outgoing]:
+    """What to send in place of a message that is too large: itself, unless it is a whole result event."""
+    headers = message.headers or {}
+    if "ce_subject" not in headers or len(message.payload) + OVERHEAD_BYTES <= BATCH_BYTES:
         return [message]
-    return _in_parts(message, max_bytes) if split else [linked(message)]
-
-
-def linked(message: Outgoing) -> Outgoing:
     event = orjson.loads(message.payload)
+    if "data" not in event:
+        return [message]
     task = event["data"]
-    short = {name: event[name] for name in _KEPT_WITH_LINK if name in event}
-    return message._replace(
-        payload=orjson.dumps(short | {"data": task | {"result": None}, "link": f"/tasks/{task['id']}"})
-    )
-
-
-def _in_parts(message: Outgoing, max_bytes: int) -> list[Outgoing]:
-    event = orjson.loads(message.payload)
+    if SPLIT_HEADER not in headers:
+        short = {name: event[name] for name in _KEPT_WITH_LINK if name in event}
+        linked = short | {"data": task | {"result": None}, "link": f"/tasks/{task['id']}"}
+        return [message._replace(payload=orjson.dumps(linked))]
     common = {name: event[name] for name in ("v", "id", "type")}
-    common |= {"task_id": event["data"]["id"], "external_id": event["data"]["external_id"]}
-    # As a JSON string, JSON can double in length.
-    chunks = list(_chunks(message.payload, (max_bytes - OVERHEAD_BYTES) // 2))
+    common |= {"task_id": task["id"], "external_id": task["external_id"]}
+    chunks = list(_chunks(message.payload))
     return [
         message._replace(
             payload=orjson.dumps(common | {"seq": seq, "totalSeq": len(chunks), "chunk": chunk}),
-            headers=(message.headers or {}) | {"ce_id": f"{event['id']}/{seq}"},
+            headers=headers | {"ce_id": f"{event['id']}/{seq}"},
         )
         for seq, chunk in enumerate(chunks, 1)
     ]
 
 
-def _chunks(text: bytes, size: int) -> Iterator[str]:
+def _chunks(text: bytes) -> Iterator[str]:
     start = 0
     while start < len(text):
-        chunk = text[start : start + size].decode(errors="ignore")  # Leaves a cut character to the next.
+        chunk = text[start : start + CHUNK_BYTES].decode(errors="ignore")  # Leaves a cut character to the next.
         start += len(chunk.encode())
         yield chunk

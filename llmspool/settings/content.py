@@ -11,7 +11,7 @@ class ContentSettings(BaseModel):
 
     results_topic: TopicName | None = None
     # A producer's own limit is 1,000,000 bytes, and a broker's a little more.
-    max_event_bytes: int = Field(950_000, ge=32 * 1024, le=256 * 1024 * 1024)
+    max_event_bytes: int = Field(950_000, ge=64 * 1024, le=256 * 1024 * 1024)
 
     content_store: str | None = Field(None, pattern=r"^(s3://[^/]+.*|[^:]+)$")
     large_content_bytes: int = Field(512 * 1024, ge=1024)

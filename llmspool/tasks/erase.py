@@ -1,13 +1,11 @@
 """Removes tasks with all that hangs off them: on request, or once they are old."""
 
-import contextlib
 from collections.abc import Sequence
 
-from llmspool.content.objects import delete_loose
+from llmspool.content.objects import discard
 from llmspool.db.database import Transaction, array
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
-from llmspool.refusals import Unavailable
 from llmspool.spool import Spool
 from llmspool.tasks.reading import lock_task
 
@@ -31,8 +29,7 @@ async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
             await tx.execute("DELETE FROM llmspool.outbox WHERE headers ->> 'ce_subject' = %(id)s", {"id": task.id})
         await _lock_deliveries(tx, [task.id])
         objects = await _erase(spool, tx, [task.id])
-    with contextlib.suppress(Unavailable):  # Then the sweep deletes them, once the store is back.
-        await delete_loose(spool.db, spool.stores, objects)
+    await discard(spool.db, spool.stores, objects)
 
 
 async def erase_expired(spool: Spool, after: str) -> str | None:

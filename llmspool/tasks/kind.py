@@ -147,6 +147,7 @@ def _dead_letter(task: TaskRow) -> bytes:
         {
             "v": 1,
             "task_id": task.id,
+            "external_id": task.external_id,
             "run": task.run,
             "tenant": task.tenant,
             "model": task.model,
