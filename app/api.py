@@ -10,6 +10,8 @@ from starlette.types import Receive, Scope, Send
 from app.bodies import SCHEMA_REFERENCE, documented_models
 from app.console import routes as console
 from app.context import Context
+from app.openai import batches, calls, files
+from app.openai import models as usable_models
 from app.problems import answer_errors_with_problems, problem_for
 from app.routes import dead_letters, diagnosis, models, overview, pipelines, submit, tasks, tenants, webhooks
 from llmspool.runtime.health import health_routes
@@ -20,7 +22,7 @@ class Api(FastAPI):
         super().__init__(
             title="llmspool",
             version=version("llmspool"),
-            description="LLM calls as durable asynchronous tasks. Errors are RFC 9457 problems.",
+            description="LLM calls as durable asynchronous tasks. Errors are RFC 9457 problems, except under /v1.",
             redoc_url=None,
             generate_unique_id_function=lambda route: route.name,
             telemetry={"logs": False},  # They would quote the input that failed validation.
@@ -37,6 +39,10 @@ class Api(FastAPI):
             models.router,
             tenants.own_router,
             tenants.router,
+            files.router,
+            batches.router,
+            calls.router,
+            usable_models.router,
             pipelines.router,
             overview.router,
             diagnosis.router,

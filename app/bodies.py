@@ -32,7 +32,7 @@ documented_models: list[type[BaseModel]] = [Problem]
 async def read_body(request: Request, memory: BodyMemory, limit: int, declared_length: str | None) -> bytes:
     if int(declared_length or 0) > limit:
         raise _too_large(limit)
-    chunk, more = await _next_chunk(request)
+    chunk, more = await next_chunk(request)
     chunks, size = [chunk], len(chunk)
     if more:
         try:
@@ -40,7 +40,7 @@ async def read_body(request: Request, memory: BodyMemory, limit: int, declared_l
                 while more and size <= limit:
                     if size > SMALL_BYTES:
                         await memory.take(len(chunk))
-                    chunk, more = await _next_chunk(request)
+                    chunk, more = await next_chunk(request)
                     chunks.append(chunk)
                     size += len(chunk)
         except TimeoutError:
@@ -51,7 +51,7 @@ async def read_body(request: Request, memory: BodyMemory, limit: int, declared_l
     return b"".join(chunks)
 
 
-async def _next_chunk(request: Request) -> tuple[bytes, bool]:
+async def next_chunk(request: Request) -> tuple[bytes, bool]:
     event = await request.receive()
     if event["type"] == "http.disconnect":
         raise ClientDisconnect

@@ -1,7 +1,8 @@
-"""Errors, as RFC 9457 problems."""
+"""Errors: RFC 9457 problems, and under /v1 OpenAI's envelope."""
 
 from http import HTTPStatus
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import orjson
 from fastapi import FastAPI, Request, Response
@@ -11,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from llmspool import refusals
+from llmspool.batches.answers import envelope, refused
 from llmspool.db.database import storable
 from llmspool.json_input import invalid
 from llmspool.runtime.loops import DATABASE_AWAY
@@ -62,44 +64,57 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": _MEANING[status], "content": content} for status in statuses}
 
 
-def problem_for(error: Exception) -> Response:
+class _Fault(NamedTuple):
+    status: int
+    detail: str
+    headers: Mapping[str, str]
+    fields: Sequence[refusals.FieldError] = ()
+
+
+def problem_for(error: Exception, path: str = "") -> Response:
     try:
-        return _problem_for(error)
+        cause = error
+        if isinstance(error, RequestValidationError):  # The first part of a location is "query" or "header".
+            cause = invalid([{**each, "loc": each["loc"][1:]} for each in error.errors()])
+        return _enveloped(cause) if f"{path}/".startswith("/v1/") else _problem(_fault(cause))
     finally:  # Its frames hold the body, in a cycle that only the garbage collector would break.
         error.__traceback__ = error.__context__ = None
 
 
-def _problem_for(error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):  # The first part of a location is "query" or "header".
-        error = invalid([{**each, "loc": each["loc"][1:]} for each in error.errors()])
+def _fault(error: Exception) -> _Fault:
     if isinstance(error, refusals.Refusal):
         status = next(_STATUS_OF[kind] for kind in type(error).__mro__ if kind in _STATUS_OF)
         fields = error.errors if isinstance(error, refusals.Invalid) else ()
-        headers = _HEADERS.get(status, {})
-        return _problem(status, str(error), headers, [field._asdict() for field in fields])
+        return _Fault(status, storable(str(error)), _HEADERS.get(status, {}), fields)
     if isinstance(error, HTTPException):
-        return _problem(error.status_code, error.detail, dict(error.headers or {}))
+        return _Fault(error.status_code, error.detail, error.headers or {})
     if isinstance(error, ClientDisconnect):
-        return _problem(400, "The connection closed before the body was whole.", {})
+        return _Fault(400, "The connection closed before the body was whole.", {})
     if isinstance(error, DATABASE_AWAY):
-        return _problem(503, f"PostgreSQL cannot be reached. {_TRY_AGAIN}", _HEADERS[503])
+        return _Fault(503, f"PostgreSQL cannot be reached. {_TRY_AGAIN}", _HEADERS[503])
     log.error("a request failed", **log.describe(error))
-    return _problem(500, "Something went wrong here; the server's log says where.", {})
+    return _Fault(500, "Something went wrong here; the server's log says where.", {})
 
 
-def _problem(status: int, detail: str, headers: dict[str, str], errors: list[Any] | None = None) -> Response:
-    body = {
-        "type": "about:blank",
-        "title": HTTPStatus(status).phrase,
-        "status": status,
-        "detail": storable(detail),
-    }
-    return Response(orjson.dumps(body | ({"errors": errors} if errors else {})), status, headers, MEDIA_TYPE)
+def _problem(fault: _Fault) -> Response:
+    status, detail, headers, fields = fault
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    errors = {"errors": [field._asdict() for field in fields]} if fields else {}
+    return Response(orjson.dumps(body | errors), status, headers, MEDIA_TYPE)
+
+
+def _enveloped(error: Exception) -> Response:
+    status, detail, headers, _ = _fault(error)
+    code = "invalid_api_key" if status == 401 else None
+    status, body = refused(error) if isinstance(error, refusals.Invalid) else envelope(status, detail, code=code)
+    if status == 409:  # OpenAI's SDKs take it for a lock that will soon be free.
+        headers = {"x-should-retry": "false"}
+    return Response(orjson.dumps(body), status, headers, "application/json")
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
-    async def handle(_request: Request, error: Exception) -> Response:
-        return problem_for(error)
+    async def handle(request: Request, error: Exception) -> Response:
+        return problem_for(error, request.scope["path"])
 
     for kind in (
         refusals.Refusal,

@@ -21,6 +21,7 @@ class Signal(StrEnum):
     ROOM_FOR_HELD = "llmspool_room_for_held"
     MODELS_CHANGED = "llmspool_models_changed"
     PIPELINES_CHANGED = "llmspool_pipelines_changed"
+    BATCHES_DUE = "llmspool_batches_due"
     TENANTS_CHANGED = "llmspool_tenants_changed"
 
 

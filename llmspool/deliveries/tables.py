@@ -7,7 +7,7 @@ deliveries = Table(
     "deliveries",
     metadata,
     *job_columns("deliveries"),
-    Column("task_id", Uuid),
+    Column("task_id", Uuid),  # Or a batch's id.
     Column("event_type", Text, nullable=False),
     Column("url", Text, nullable=False),
     Column("receiver", Text, nullable=False),  # A digest of tenant, host and port: the group that shares a cap.

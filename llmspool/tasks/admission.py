@@ -53,6 +53,11 @@ class NewTask(NamedTuple):
     traceparent: str | None = None
     endpoint: str = "chat"
     dismiss_failure: bool = False
+    batch_id: str | None = None
+
+
+class UnknownModel(Invalid):
+    pass
 
 
 def admit(spool: Spool, tenant: Tenant, submission: Submission, prefix: str = "", key_context: str = "") -> NewTask:
@@ -60,18 +65,13 @@ def admit(spool: Spool, tenant: Tenant, submission: Submission, prefix: str = ""
 
     A refusal names its field after `prefix`.
     """
-    webhook_url = submission.webhook_url
-    if webhook_url is not None:
-        try:
-            webhook_url = spool.guard.check_url(webhook_url)
-        except ValueError as error:
-            raise Invalid(FieldError(f"{prefix}webhook_url", str(error))) from None
+    webhook_url = check_webhook_url(spool, submission.webhook_url, prefix)
     body = _request_body(submission)
     return NewTask(
         str(uuid7()),
         tenant.name,
         choose_model(spool.settings, tenant, submission.model, prefix),
-        _choose_lane(spool.settings, tenant, submission.lane or DEFAULT_LANE, prefix),
+        choose_lane(spool.settings, tenant, submission.lane or DEFAULT_LANE, prefix),
         body,
         to_json(submission.metadata) if submission.metadata else b"{}",
         submission.external_id,
@@ -93,6 +93,13 @@ def admit(spool: Spool, tenant: Tenant, submission: Submission, prefix: str = ""
     )
 
 
+def check_webhook_url(spool: Spool, url: str | None, prefix: str) -> str | None:
+    try:
+        return None if url is None else spool.guard.check_url(url)
+    except ValueError as error:
+        raise Invalid(FieldError(f"{prefix}webhook_url", str(error))) from None
+
+
 def choose_model(settings: Settings, tenant: Tenant, asked: str | None, prefix: str) -> str:
     name = asked or settings.default_model
     matching = (
@@ -104,10 +111,10 @@ def choose_model(settings: Settings, tenant: Tenant, asked: str | None, prefix: 
     if len(matching) == 1:
         raise Forbidden(f"{prefix}model: the tenant may not use {name}; {choices}")
     problem = "is required" if name is None else "is ambiguous" if matching else "is not configured"
-    raise Invalid(FieldError(f"{prefix}model", f"{problem}; {choices}"))
+    raise (Invalid if name is None or matching else UnknownModel)(FieldError(f"{prefix}model", f"{problem}; {choices}"))
 
 
-def _choose_lane(settings: Settings, tenant: Tenant, lane: str, prefix: str) -> str:
+def choose_lane(settings: Settings, tenant: Tenant, lane: str, prefix: str) -> str:
     if lane not in settings.lanes:
         raise Invalid(FieldError(f"{prefix}lane", f"is not configured; choose one of: {', '.join(settings.lanes)}"))
     if not tenant.may_use_lane(lane):

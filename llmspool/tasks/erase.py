@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from llmspool.content.objects import discard
 from llmspool.db.database import Transaction, array
-from llmspool.jobs.end import end
-from llmspool.jobs.kind import Ending
 from llmspool.spool import Spool
+from llmspool.tasks.cancel import cancel_within
 from llmspool.tasks.reading import lock_task
 
 BATCH = 1000
@@ -23,13 +22,17 @@ async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
     """An unfinished task is cancelled first. Its webhooks and unsent events go too; its cost stays on record."""
     async with spool.db.transaction() as tx:
         task = await lock_task(tx, tenant, task_id)
-        if task.finished_at is None:
-            await end(tx, spool.tasks, [Ending(task.id, "cancelled", during_call=task.status == "running")])
+        objects = await erase_within(tx, spool, [task.id])
         if task.callback_topic:
             await tx.execute("DELETE FROM llmspool.outbox WHERE headers ->> 'ce_subject' = %(id)s", {"id": task.id})
-        await _lock_deliveries(tx, [task.id])
-        objects = await _erase(spool, tx, [task.id])
     await discard(spool.db, spool.stores, objects)
+
+
+async def erase_within(tx: Transaction, spool: Spool, ids: Sequence[str]) -> list[str]:
+    """Returns the objects in the content store that it has left loose."""
+    await cancel_within(tx, spool, ids)
+    await _lock_deliveries(tx, ids)
+    return await _erase(spool, tx, ids)
 
 
 async def erase_expired(spool: Spool, after: str) -> str | None:

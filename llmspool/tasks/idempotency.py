@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from llmspool.db.database import Database, Transaction, array
+from llmspool.refusals import FieldError, Invalid
 from llmspool.tasks.submission import Submission
 
 
@@ -22,6 +23,10 @@ class KeyUse(NamedTuple):
 
 def hash_key(tenant: str, key: str) -> bytes:
     return hashlib.sha256(f"{tenant} {key}".encode()).digest()
+
+
+def key_reused(field: str) -> Invalid:
+    return Invalid(FieldError(field, "was already used with a different request"))
 
 
 def idempotency_of(tenant: str, submission: Submission, field_prefix: str, context: str) -> Idempotency | None:

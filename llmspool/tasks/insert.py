@@ -35,6 +35,7 @@ _COPIED = {
     "deadline": "timestamptz",
     "ordering_key": "text",
     "traceparent": "text",
+    "batch_id": "uuid",
 }
 _OTHERS = {
     "not_before": "timestamptz",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
+from llmspool.batches.endings import note_line_endings
 from llmspool.content.objects import attach
 from llmspool.db.database import Database, Transaction, array, records
 from llmspool.db.signals import Signal
@@ -63,7 +64,9 @@ class Tasks(JobKind):
     end_changes = """, dismissed_at = CASE
         WHEN given.error_type = 'deadline_exceeded' OR (given.status = 'failed' AND job.dismiss_failure) THEN now()
     END"""
-    has_follow_up = "job.status = 'failed' OR coalesce(webhook_url, callback_topic, ordering_key) IS NOT NULL"
+    has_follow_up = """
+        job.status = 'failed' OR batch_id IS NOT NULL OR coalesce(webhook_url, callback_topic, ordering_key) IS NOT NULL
+    """
     along_with_end = count_change("ended", -1)
 
     @property
@@ -87,6 +90,9 @@ class Tasks(JobKind):
         answers = {ending.id: ending.success for ending in endings if ending.success}
         if answers:
             await _store_answers(tx, answers)
+        if follow_up:  # Nothing else follows from a batch's line.
+            wanted = set(follow_up)
+            follow_up = list(wanted - await note_line_endings(tx, [each for each in endings if each.id in wanted]))
         if follow_up:
             tasks = await read_tasks(tx, follow_up)
             await self._announce(

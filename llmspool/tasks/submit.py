@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from llmspool.db.database import Transaction
-from llmspool.refusals import Conflict, FieldError, Invalid, Refusal
+from llmspool.refusals import Conflict, Refusal
 from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask
-from llmspool.tasks.idempotency import KeyUse, give_back_keys, take_keys
+from llmspool.tasks.idempotency import KeyUse, give_back_keys, key_reused, take_keys
 from llmspool.tasks.insert import insert_tasks
 from llmspool.tasks.view import TaskRow, read_tasks
 from llmspool.tenants.load import lock_tenants, overloaded, room_of
@@ -77,7 +77,7 @@ def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str], room: dict
         key, fingerprint, field = task.idempotency
         use = uses.get(key) or added.setdefault(key, KeyUse(fingerprint, task.id))
         if use.fingerprint != fingerprint:
-            return Invalid(FieldError(field, "was already used with a different request"))
+            return key_reused(field)
         if use.task_id in erased:
             return Conflict(f"{field}: was used for task {use.task_id}, which has been erased")
         ids.append(use.task_id)

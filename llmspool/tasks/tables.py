@@ -29,6 +29,7 @@ tasks = Table(
     Column("ordering_key", Text),
     Column("position", BigInteger),
     flag("in_thread"),
+    Column("batch_id", Uuid),
     # What a thread's earlier turns have added to `input_estimate` and `size`.
     counter("memory_tokens"),
     counter("memory_size"),
@@ -50,6 +51,7 @@ tasks = Table(
         "position",
         postgresql_where=text("held AND ordering_key IS NOT NULL"),
     ),
+    Index("tasks_queued_by_batch", "batch_id", "due_at", postgresql_where=text("batch_id IS NOT NULL AND status = 'queued'")),
     Index("tasks_dead_letters", "id", postgresql_where=text("status = 'failed' AND dismissed_at IS NULL")),
 )
 

@@ -19,7 +19,7 @@ TASK_COLUMNS = """
     answer.object, job.traceparent
 """
 # Its own due time, if that is ahead; else its key's turn; else its model's notices; else why it was last set aside.
-_WAITING = """
+WAITING = """
     SELECT reason, until FROM (
         SELECT 0, CASE WHEN job.held THEN 'not_before' ELSE coalesce(job.waiting_reason, 'retry') END, job.due_at
         WHERE job.due_at > now()
@@ -40,7 +40,7 @@ _WAITING = """
 TASK_CONTENT = f"""
     JOIN llmspool.task_requests AS request ON request.task_id = job.id
     LEFT JOIN llmspool.task_results AS answer ON answer.task_id = job.id
-    LEFT JOIN LATERAL ({_WAITING}) AS waiting ON true
+    LEFT JOIN LATERAL ({WAITING}) AS waiting ON true
 """
 SELECT_TASKS = f"SELECT {TASK_COLUMNS} FROM llmspool.tasks AS job {TASK_CONTENT}"
 

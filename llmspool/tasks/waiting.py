@@ -21,13 +21,13 @@ class Waiters:
         self._ids_by_hint: dict[str, str] = {}  # On a collision, the poll serves the one left out.
         self._worth_reading: set[str] = set()
         self._polled_at = 0.0
-        self._closed = False
+        self.closed = False
         self._reader = Loop("read awaited tasks", self._read, interval=POLL_SECONDS)
         self.run = self._reader.run
 
     async def wait(self, task: TaskRow, seconds: float) -> TaskRow:
         """The task as soon as it has ended, or as it stands when the time is up."""
-        if task.finished_at or not seconds or self._closed:
+        if task.finished_at or not seconds or self.closed:
             return task
         if ended := await self._until_ended(task.id, seconds):
             return ended
@@ -59,7 +59,7 @@ class Waiters:
 
     def close(self) -> None:
         """Ends every wait, so that a shutdown is not held up."""
-        self._closed = True
+        self.closed = True
         for waiters in self._waiters.values():
             for waiter in waiters:
                 _resolve(waiter, None)

@@ -1,0 +1,1 @@
+"""The routes under /v1, which OpenAI's clients can call."""
