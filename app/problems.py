@@ -1,7 +1,7 @@
 """Errors: RFC 9457 problems, and under /v1 OpenAI's envelope."""
 
-from http import HTTPStatus
 from collections.abc import Mapping, Sequence
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import orjson

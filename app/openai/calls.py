@@ -47,7 +47,9 @@ async def create_chat_completion(request: Request, context: Shared) -> Response:
     return await _call(request, context, CHAT)
 
 
-@router.post("/embeddings", summary="Create embeddings", openapi_extra=documented_body(EmbeddingsRequest) | IDEMPOTENCY_KEY)
+@router.post(
+    "/embeddings", summary="Create embeddings", openapi_extra=documented_body(EmbeddingsRequest) | IDEMPOTENCY_KEY
+)
 async def create_embeddings(request: Request, context: Shared) -> Response:
     """Runs as a task, as a chat completion does."""
     return await _call(request, context, EMBEDDINGS)
@@ -55,7 +57,9 @@ async def create_embeddings(request: Request, context: Shared) -> Response:
 
 async def _call(request: Request, context: Context, endpoint: str) -> Response:
     headers, key = request.headers, idempotency_key(request)
-    raw = await read_body(request, context.memory, context.spool.settings.max_request_bytes, headers.get("content-length"))
+    raw = await read_body(
+        request, context.memory, context.spool.settings.max_request_bytes, headers.get("content-length")
+    )
     tenant = authenticate(context, headers.get("authorization", "")).submits_as
     body = dict(parse_model(ChatRequest, raw) if endpoint == CHAT else parse_model(EmbeddingsRequest, raw))
     new = admit_request(context.spool, tenant, endpoint, body, idempotency_key=key)
@@ -86,7 +90,12 @@ class _AwaitedAnswer(Response):
                     await cancel(self._context.spool, None, self._task.id)
 
     async def _respond(
-        self, scope: Scope, receive: Receive, send: Send, answering: asyncio.Future[Answer], leaving: asyncio.Future[Any]
+        self,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+        answering: asyncio.Future[Answer],
+        leaving: asyncio.Future[Any],
     ) -> None:
         headers, opened = {"x-request-id": self._task.id}, False
 

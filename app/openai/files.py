@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from app.auth import AnyCaller, authenticate
-from app.openai.idempotency import idempotency_key
 from app.context import Context, Shared
+from app.openai.idempotency import idempotency_key
 from app.openai.multipart import MAX_FORM_BYTES, UploadForm
 from app.openai.schemas import ERRORS, IDEMPOTENCY_KEY, DeletedFile, FileList
 from llmspool.batches import files
@@ -87,7 +87,9 @@ async def list_files(
     """Newest first, unless `order` is `asc`."""
     start = FILE.stored(after) if after else None
     db, newest_first = context.spool.db, order == "desc"
-    return FileList.of(await files.list_files(db, caller.tenant, purpose, start, limit + 1, newest_first=newest_first), limit)
+    return FileList.of(
+        await files.list_files(db, caller.tenant, purpose, start, limit + 1, newest_first=newest_first), limit
+    )
 
 
 @router.get("/{file_id}", summary="Get a file")

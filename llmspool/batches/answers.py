@@ -88,7 +88,9 @@ def one_line(value: Any) -> bytes:
     line = to_json(value, inf_nan_mode="null")
     if line.isascii():
         return line
-    return line.replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029").replace(b"\xc2\x85", rb"\u0085")
+    return (
+        line.replace(b"\xe2\x80\xa8", rb"\u2028").replace(b"\xe2\x80\xa9", rb"\u2029").replace(b"\xc2\x85", rb"\u0085")
+    )
 
 
 def _object(value: Any) -> dict[str, Any]:

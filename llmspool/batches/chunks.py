@@ -31,7 +31,12 @@ async def write_chunk(
         VALUES (%(file)s, %(last_line)s, %(lines)s, %(tasks)s::uuid[], %(input)s::int[], %(content)b)
         """,
         chunk._asdict()
-        | {"file": file_id, "size": len(chunk.content), "tasks": array(task_ids), "input": array(map(str, input_lines))},
+        | {
+            "file": file_id,
+            "size": len(chunk.content),
+            "tasks": array(task_ids),
+            "input": array(map(str, input_lines)),
+        },
     )
 
 

@@ -15,7 +15,11 @@ async def note_line_endings(tx: Transaction, endings: Sequence[Ending]) -> set[s
         FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error text, message text)
         WHERE task_id = given.id AND (line.status IS NULL) IS TRUE RETURNING task_id
         """,
-        {"endings": records({"id": each[0], "status": each[1], "error": each[2], "message": each[3]} for each in endings)},
+        {
+            "endings": records(
+                {"id": each[0], "status": each[1], "error": each[2], "message": each[3]} for each in endings
+            )
+        },
     )
     if rows:
         tx.signal(Signal.BATCHES_DUE)

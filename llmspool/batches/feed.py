@@ -78,7 +78,10 @@ async def feed(spool: Spool, turn: Turn, tenant: Tenant, most: int) -> int:
                 INSERT INTO llmspool.batch_lines (batch_id, task_id, line, custom_id)
                 SELECT %(id)s, * FROM json_to_recordset(%(lines)s) AS given (task uuid, line int, name text)
                 """,
-                {"id": turn.id, "lines": records({"task": task.id, "line": at, "name": name} for at, name, task in fed)},
+                {
+                    "id": turn.id,
+                    "lines": records({"task": task.id, "line": at, "name": name} for at, name, task in fed),
+                },
             )
     return len(fed) + len(unfit)
 

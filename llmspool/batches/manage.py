@@ -117,7 +117,9 @@ async def cancel_batch(spool: Spool, tenant: str | None, batch_id: str) -> Batch
 
 async def _start(tx: Transaction, spool: Spool, given: dict[str, Any]) -> str:
     """Returns the new batch's id, or that of the one made earlier with its key or as this retry."""
-    values = dict.fromkeys(_COLUMNS) | given | {name: str(uuid7()) for name in ("id", "output_file", "error_file")}
+    values: dict[str, Any] = (
+        dict.fromkeys(_COLUMNS) | given | {name: str(uuid7()) for name in ("id", "output_file", "error_file")}
+    )
     window = given["completion_window"]
     values["hours"] = None if window == "none" else int(window[:-1]) * (24 if window[-1] == "d" else 1)
     if not await tx.execute(
@@ -141,7 +143,11 @@ async def _start(tx: Transaction, spool: Spool, given: dict[str, Any]) -> str:
         f"SELECT purpose FROM llmspool.files WHERE id = %(input_file)s AND {VISIBLE_FILE} FOR SHARE", values
     )
     if not found:
-        raise Conflict("The batch's input file has been deleted, or has expired.") if given.get("retry_of") else FILE.missing()
+        raise (
+            Conflict("The batch's input file has been deleted, or has expired.")
+            if given.get("retry_of")
+            else FILE.missing()
+        )
     if found != [("batch",)]:
         raise Invalid(FieldError("input_file_id", "must be a file with the purpose batch"))
     await tx.execute(

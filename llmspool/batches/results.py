@@ -20,7 +20,8 @@ async def read_results(db: Database, tenant: str | None, batch_id: str, after: i
     rows = await db.fetch(
         """
         SELECT completed + failed, ARRAY(
-            SELECT id::text FROM llmspool.files WHERE id IN (output_file, error_file) AND (expires_at > now()) IS NOT FALSE
+            SELECT id::text FROM llmspool.files
+            WHERE id IN (output_file, error_file) AND (expires_at > now()) IS NOT FALSE
         )
         FROM llmspool.batches WHERE id = %(id)s AND tenant = coalesce(%(tenant)s, tenant)
         """,

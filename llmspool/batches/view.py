@@ -99,7 +99,7 @@ async def read_batch(source: Database | Transaction, tenant: str | None, batch_i
 async def list_batches(db: Database, tenant: str | None, after: str | None, limit: int) -> list[Batch]:
     values = {"tenant": tenant, "after": after, "limit": limit}
     wanted = conditions({"tenant": "tenant = ?", "after": "id < ?"}, values)
-    return list(map(_batch, await db.fetch(f"{_SELECT} WHERE {wanted} ORDER BY id DESC LIMIT %(limit)s", values)))
+    return list(map(_batch, await db.fetch(f"{_SELECT} WHERE {wanted} ORDER BY batch.id DESC LIMIT %(limit)s", values)))
 
 
 def _batch(row: Row) -> Batch:

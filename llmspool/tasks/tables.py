@@ -51,7 +51,12 @@ tasks = Table(
         "position",
         postgresql_where=text("held AND ordering_key IS NOT NULL"),
     ),
-    Index("tasks_queued_by_batch", "batch_id", "due_at", postgresql_where=text("batch_id IS NOT NULL AND status = 'queued'")),
+    Index(
+        "tasks_queued_by_batch",
+        "batch_id",
+        "due_at",
+        postgresql_where=text("batch_id IS NOT NULL AND status = 'queued'"),
+    ),
     Index("tasks_dead_letters", "id", postgresql_where=text("status = 'failed' AND dismissed_at IS NULL")),
 )
 

@@ -69,7 +69,9 @@ def test_results_can_be_followed_while_it_runs(sdk, scripted):
     scripted.open_gate(gate)
     batch = sdk.ended(batch)
     seen += sdk.results(batch, after=page["last_id"])["data"]
-    assert {each["custom_id"]: each for each in seen} == sdk.lines(batch.output_file_id) | sdk.lines(batch.error_file_id)
+    assert {each["custom_id"]: each for each in seen} == sdk.lines(batch.output_file_id) | sdk.lines(
+        batch.error_file_id
+    )
 
 
 @pytest.mark.parametrize("how", ["cancelled", "expired"])
@@ -90,12 +92,19 @@ def test_a_stopped_batch_keeps_its_results_and_a_retry_runs_only_the_rest(shared
     assert (batch.status, counts(batch)) == (how, (12, 1, 11)) and getattr(batch, f"{how}_at")
     assert sdk.lines(batch.output_file_id).keys() == {"done"}
     errors = sdk.lines(batch.error_file_id)
-    assert {(errors[str(n)]["response"], errors[str(n)]["error"]["code"]) for n in range(10)} == {(None, f"batch_{how}")}
+    assert {(errors[str(n)]["response"], errors[str(n)]["error"]["code"]) for n in range(10)} == {
+        (None, f"batch_{how}")
+    }
     eventually(lambda: all(call.get("abandoned") for call in scripted.calls(gate)))
 
     scripted.open_gate(gate)
     again = sdk.ended(sdk.retry(batch))
-    assert (again.status, counts(again), again.retry_of, again.error_file_id) == ("completed", (11, 11, 0), batch.id, None)
+    assert (again.status, counts(again), again.retry_of, again.error_file_id) == (
+        "completed",
+        (11, 11, 0),
+        batch.id,
+        None,
+    )
     assert sdk.lines(again.output_file_id).keys() == errors.keys()
     assert sdk.retry(batch).id == sdk.batches.retrieve(batch.id).retried_by == again.id
     assert len(scripted.calls(label)) == 1

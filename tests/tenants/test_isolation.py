@@ -1,11 +1,13 @@
 """Every route, tried with another tenant's key."""
 
+import itertools
 import re
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.harness import eventually, task_body, unique
+from tests.openai_api.conftest import Sdk, line
 
 SINCE = {"created_after": "2020-01-01T00:00:00Z"}
 
@@ -45,6 +47,8 @@ def test_no_route_shows_or_changes_another_tenants_task(api, owner, stranger, sc
     paths = api.get("/openapi.json").json()["paths"]
     for route in [(method, path) for path, methods in paths.items() for method in methods]:
         method, path = route
+        if path.startswith("/v1/"):  # The next test has them.
+            continue
         url = re.sub(r"\{id\}", task["id"], path).format(delivery_id=delivery["id"], name=owner.tenant)
         if path.startswith("/admin"):
             stranger.expect(403, method, url, json={})
@@ -61,6 +65,26 @@ def test_no_route_shows_or_changes_another_tenants_task(api, owner, stranger, sc
     own = stranger.run()
     stranger.expect(404, "POST", f"/tasks/{own['id']}/webhooks/{delivery['id']}/redeliver")
     assert (owner.read(task), owner.webhooks(task)) == (task, [delivery])
+
+
+def test_no_route_shows_or_changes_another_tenants_file_or_batch(api, owner, stranger):
+    sdk = Sdk(owner)
+    batch = sdk.run([line("good"), line("bad", {"status": 400})])
+    files = [batch.input_file_id, batch.output_file_id, batch.error_file_id]
+    nothing_of_others = {"/v1/chat/completions", "/v1/embeddings", "/v1/models", "/v1/models/{model}"}
+    lists = set()
+    for path, methods in api.get("/openapi.json").json()["paths"].items():
+        if path.startswith("/v1/") and path not in nothing_of_others:
+            for method, file_id in itertools.product(methods, files):
+                if "{" in path:
+                    stranger.expect(404, method, path.format(file_id=file_id, batch_id=batch.id))
+                elif method == "get":
+                    assert stranger.expect(200, method, path)["data"] == []
+                    lists.add(path)
+    assert lists == {"/v1/files", "/v1/batches"}
+    wanted = {"input_file_id": batch.input_file_id, "endpoint": batch.endpoint, "completion_window": "24h"}
+    stranger.expect(404, "POST", "/v1/batches", json=wanted)
+    assert (sdk.batches.list().data, {each.id for each in sdk.files.list()}) == ([batch], set(files))
 
 
 def test_idempotency_keys_are_each_tenants_own(owner, stranger):
