@@ -18,6 +18,16 @@ class ClientError(Exception):
     """Worded for the person at the terminal."""
 
 
+class Refused(ClientError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unavailable(ClientError):
+    """The same request may succeed later, and may have succeeded this time."""
+
+
 def path_of(*parts: str) -> str:
     if not all(parts):
         raise ClientError("An id or name must not be empty.")
@@ -47,29 +57,39 @@ class Client:
         )
 
     def get(self, path: str, **query: Any) -> Any:
-        return self._send("GET", path, params=_given(query))
+        return self.send("GET", path, params=_given(query))
 
     def post(self, path: str, **fields: Any) -> Any:
-        return self._send("POST", path, content=json.dumps(_given(fields)))
+        return self.send("POST", path, content=json.dumps(_given(fields)))
 
     def patch(self, path: str, **fields: Any) -> Any:
-        return self._send("PATCH", path, content=json.dumps(fields))
+        return self.send("PATCH", path, content=json.dumps(fields))
 
     def delete(self, path: str) -> Any:
-        return self._send("DELETE", path)
+        return self.send("DELETE", path)
 
-    def _send(self, method: str, path: str, **request: Any) -> Any:
+    def send(self, method: str, path: str, **request: Any) -> Any:
         try:
             response = self._http.request(method, path, **request)
-            answer = response.json() if response.content else None
         except httpx.HTTPError as error:
-            raise ClientError(f"Cannot reach {self._url}: {error}") from None
+            raise Unavailable(f"Cannot reach {self._url}: {error}") from None
+        try:
+            answer = response.json() if response.content else None
+            if response.is_success:
+                return answer
+            message = _detail(answer) or f"HTTP {response.status_code}"
         except ValueError:
-            raise ClientError(f"{self._url} answered HTTP {response.status_code}, and not as llmspool.") from None
-        if not response.is_success:
-            detail = answer.get("detail") if isinstance(answer, dict) else None
-            raise ClientError(detail or f"HTTP {response.status_code}")
-        return answer
+            message = f"{self._url} answered HTTP {response.status_code}, and not as llmspool."
+        if response.is_server_error or response.status_code in (408, 429):
+            raise Unavailable(message)
+        raise Refused(message, response.status_code)
+
+
+def _detail(answer: Any) -> str | None:
+    match answer:
+        case {"detail": str(detail)} | {"error": {"message": str(detail)}}:
+            return detail
+    return None
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""`llmspool run`: a table's rows go to the server as batches, and come back as columns."""
