@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cli.tables.cells import is_blank, plain, text_of
 from cli.tables.header import Header, find_header, rows_below
 from cli.tables.table import Dialect, Fits, Row, Table, TableError
-from cli.tables.text import BYTE_ORDER_MARK, MAX_LINE, first_line, lines_of
+from cli.tables.text import BYTE_ORDER_MARK, CODE_FENCE, MAX_LINE, first_line, lines_of
 
 DELIMITERS = ",;\t|"
 # For a file of one column, in which a comma is part of the text.
@@ -41,7 +41,8 @@ class _Reading(NamedTuple):
         line = 1
         try:
             for number, cells in enumerate(reader, 1):
-                if not (number == 1 and _DELIMITER_HINT.fullmatch(self.delimiter.join(cells))):
+                is_hint = number == 1 and _DELIMITER_HINT.fullmatch(self.delimiter.join(cells))
+                if not is_hint and not (len(cells) == 1 and CODE_FENCE.fullmatch(cells[0])):
                     yield Row(number, cells)
                 line = reader.line_num + 1
         except csv.Error:
@@ -79,8 +80,7 @@ def read_delimited(path: Path, usual: str, encoding: str, fits: Fits, header_row
 
 
 def _rank(header: Header) -> tuple[bool, bool, int, int]:
-    fits, width = header.rank
-    return fits, width > 1, -header.number, width
+    return *header.rank, -header.number, len(header.columns)
 
 
 def _has_sound_quotes(reading: _Reading) -> bool:

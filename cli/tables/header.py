@@ -14,11 +14,12 @@ class Header(NamedTuple):
     number: int
     columns: list[str]
     fits: bool
+    heads_columns: bool  # Unlike a title, or a line of a one-column file that has a comma in it.
     is_first: bool
 
     @property
-    def rank(self) -> tuple[bool, int]:
-        return self.fits, _filled(self.columns)
+    def rank(self) -> tuple[bool, bool]:
+        return self.fits, self.heads_columns
 
     @property
     def place(self) -> str:
@@ -30,11 +31,10 @@ def find_header(rows: Iterable[Row], fits: Fits, number: int | None) -> Header |
     filled = (row for row in rows if _filled(row.cells))
     if number is not None:
         row = next((row for row in filled if row.number >= number), None)
-        return _as_header(row, fits, True) if row and row.number == number else None
+        return _as_header(row, [], fits) if row and row.number == number else None
     top = list(islice(filled, ROWS_SEARCHED))
-    headers = [_as_header(row, fits, row is top[0]) for row in _below_titles(top)]
-    # A row of one cell may be a title that happens to be a column's name too.
-    return max(headers, key=lambda header: (header.fits, _filled(header.columns) > 1), default=None)
+    headers = [_as_header(row, top, fits) for row in _below_titles(top)]
+    return max(headers, key=lambda header: header.rank, default=None)
 
 
 def rows_below(header: Header, rows: Iterable[Row]) -> Iterator[Row]:
@@ -56,9 +56,12 @@ def _below_titles(top: list[Row]) -> Iterator[Row]:
         fullest, previous = max(fullest, _filled(row.cells)), row.number
 
 
-def _as_header(row: Row, fits: Fits, is_first: bool) -> Header:
+def _as_header(row: Row, top: list[Row], fits: Fits) -> Header:
     columns = list(map(text_of, row.cells))
-    return Header(row.number, columns, fits(columns), is_first)
+    is_first = not top or row is top[0]
+    split = [len(each.cells) > 1 for each in top if each.number > row.number]
+    heads_columns = _filled(columns) > 1 and (is_first or 2 * sum(split) > len(split))
+    return Header(row.number, columns, fits(columns), heads_columns, is_first)
 
 
 def _filled(cells: Sequence[object]) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cli.tables.cells import json_of
 from cli.tables.table import MAX_COLUMNS, Row, Table, TableError, folded
-from cli.tables.text import BYTE_ORDER_MARK, first_line, lines_of
+from cli.tables.text import BYTE_ORDER_MARK, CODE_FENCE, first_line, lines_of
 from llmspool.json_input import TOO_DEEP
 
 UNREADABLE = "unreadable_line"
@@ -53,7 +53,7 @@ def read_json_lines(path: Path, encoding: str) -> Table:
 
 def _records(path: Path, encoding: str) -> Iterator[tuple[Row, dict[str, Any]]]:
     for number, whole in enumerate(lines_of(path, encoding), 1):
-        if not (line := whole.removeprefix(BYTE_ORDER_MARK).strip()):
+        if not (line := whole.removeprefix(BYTE_ORDER_MARK).strip()) or CODE_FENCE.fullmatch(line):
             continue
         try:
             record = _DECODER.decode(line)

@@ -1,6 +1,7 @@
 """The lines of a text file."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from cli.tables.table import TableError
 
 MAX_LINE = 64 * 1024 * 1024
 BYTE_ORDER_MARK = "\ufeff"
+CODE_FENCE = re.compile(r"```\w*")  # Around a table that was copied from a chat.
 
 
 def lines_of(path: Path, encoding: str) -> Iterator[str]:

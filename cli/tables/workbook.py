@@ -90,6 +90,8 @@ def _read(cell: Any, number_format: str | int | None) -> Any:
 def _unreadable(path: Path, error: Exception) -> TableError:
     if isinstance(error, PasswordError):
         return TableError(f"{path} is protected by a password. Save a copy without one.")
+    if "Cell limit exceeded" in str(error):
+        return TableError(f"{path} has a sheet that spans too many cells. Delete any stray cell far from the table.")
     return TableError(f"{path} is damaged, or is not an xlsx workbook ({error}). Open it, and save it as xlsx again.")
 
 

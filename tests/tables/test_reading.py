@@ -65,6 +65,7 @@ SAVED = {
     "letter case and spacing": CLEAN.replace("id,Customer name,text", "ID ,customer_NAME,\u00a0Text"),
     "spaces after commas": 'id, Customer name, text\n007, 王芳, "Hello, ""you""\nthere"\n008, Bo, a;b\u2028c\n',
     "trailing commas": CLEAN.replace("c\n", "c,,\n"),
+    "a code fence": f"```csv\n{CLEAN}```\n",
     "joined files": CLEAN.replace("\n008", "\n\ufeffid,Customer name,text\n008"),
 }
 
@@ -124,6 +125,7 @@ def test_a_cell_is_never_a_template(prompts):
     [
         (CLEAN, "{{ txt }}", "in.csv", "There is no column txt. The columns are: id, Customer name, text."),
         (f"Title\n{SEMICOLONS}", "{{ Client name }}", "in.csv", "Client name. The columns are: id, Customer name, te"),
+        ("text\nHello, you\nBye\n", "{{ txt }}", "in.csv", "The columns are: text."),
         (CLEAN, "{{ Bo }}", "in.csv", "There is no column Bo"),
         (CLEAN, "{% if nope %}{{ text }}{% endif %}", "in.csv", "There is no column nope"),
         (CLEAN, "Classify {text}", "in.csv", "names no column"),
