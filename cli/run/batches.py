@@ -36,14 +36,15 @@ class Batches:
                 if started and self._collect(started)["status"] == "cancelling":
                     self._await_end(part)
             except Refused as refusal:
-                if refusal.status != 404:
+                if refusal.status not in (404, 409):  # The batch is unknown, or its output has expired.
                     raise
-                if give_up_lost:
+                needed, other = self._journal.unanswered(part)
+                if (needed and give_up_lost) or not (needed or other):
                     self._journal.end(part, {}, None)
-                elif self._journal.unanswered(part)[0]:
+                elif needed:
                     raise ClientError(
-                        f"The server does not know {part.batch_id}, which an earlier run sent. Use the same server "
-                        "and key as then. If the batch is gone for good, --retry-failed sends its rows again."
+                        f"The server has no answers of {part.batch_id}, which an earlier run sent. Use the same "
+                        "server and key as then. If they are gone for good, --retry-failed sends its rows again."
                     ) from None
 
     def settle_unstarted(self, resume: bool) -> None:
@@ -79,14 +80,13 @@ class Batches:
     def _follow(self) -> None:
         """Until nothing is awaited, or a refused batch has made requests due again."""
         in_use, self._rows = self._journal.parts_in_use(), self._journal.rows_by_state()
+        awaited = {part.id for part in self._journal.open_parts() if self._journal.unanswered(part)[0]}
         for _ in _paced():
-            batches = [self._collect(part) for part in self._journal.open_parts() if part.id in in_use]
+            batches = self._collect_all(awaited)
             self._show(in_use, next(filter(None, (batch["waiting"] for batch in batches)), None))
             if self._rows["due"] or not self._rows["sent"]:
                 break
-        for part in self._journal.open_parts():
-            if part.id in in_use:
-                self._collect(part)  # For the cost of the last results.
+        self._collect_all(awaited)  # For the cost of the last results.
         self._show(in_use, None)
 
     def _show(self, parts: set[int], waiting: str | None) -> None:
@@ -132,9 +132,11 @@ class Batches:
 
     def _await_end(self, part: Part) -> None:
         for _ in _paced():
-            same = [each for each in self._journal.open_parts() if each.id == part.id]
-            if not same or self._collect(same[0])["status"] in ENDED:
+            if all(batch["status"] in ENDED for batch in self._collect_all({part.id})):
                 return
+
+    def _collect_all(self, parts: set[int]) -> list[Json]:
+        return [self._collect(part) for part in self._journal.open_parts() if part.id in parts]
 
     def _collect(self, part: Part) -> Json:
         # The batch is read first: if it had ended by then, no result can come after those read next.

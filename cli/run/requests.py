@@ -28,15 +28,19 @@ class Request(NamedTuple):
     line: bytes
 
 
+class UnknownModel(ClientError, ValueError):
+    """Fails only its row, if a line of a batch file names it."""
+
+
 def choose_model(models: Sequence[Json], asked: str | None) -> Json:
     if asked is None:
         matching = [each for each in models if each["default"]] or models
     else:
         matching = [each for each in models if each["id"] == asked]
-        matching = matching or [each for each in models if each.get("provider_name") == asked]
+        matching = matching or [each for each in models if each["name"] == asked]
     if len(matching) != 1:
         problem = f"There is no model {asked}" if asked else "There is no default model"
-        raise ClientError(f"{problem}. Choose one with --model: {', '.join(each['id'] for each in models)}.")
+        raise UnknownModel(f"{problem}. Choose one with --model: {', '.join(each['id'] for each in models)}.")
     return matching[0]
 
 
@@ -54,12 +58,13 @@ class FromBatchFile:
     """A line goes as it is, but for the options given."""
 
     def __init__(self, models: Sequence[Json], model: str | None, options: Json) -> None:
-        self._models, self._model, self._options = models, model, options
+        self._models, self._options = models, options
+        self._model = None if model is None else choose_model(models, model)
 
     def __call__(self, row: Row) -> Request:
         match json.loads(row.source or ""):
             case {"custom_id": str(custom_id), "url": url, "body": dict(body)} if url in (CHAT, EMBEDDINGS):
-                model = choose_model(self._models, self._model or body.get("model"))
+                model = self._model or choose_model(self._models, body.get("model"))
                 if "max_tokens" in self._options:
                     body.pop("max_completion_tokens", None)
                 return _request(url, model, body | (self._options if url == CHAT else {}), custom_id)
@@ -69,7 +74,7 @@ class FromBatchFile:
 def _request(endpoint: str, model: Json, body: Json, distinction: str = "") -> Request:
     text = _json(body | {"model": model["id"]})
     # The provider's name is part of it, since `default` may be another model tomorrow.
-    key = hashlib.sha256(_json([endpoint, model.get("provider_name"), distinction]) + text).hexdigest()[:32]
+    key = hashlib.sha256(_json([endpoint, model["name"], distinction]) + text).hexdigest()[:32]
     line = b'{"custom_id":"%b","method":"POST","url":"%b","body":%b}\n' % (key.encode(), endpoint.encode(), text)
     cap = body.get("max_completion_tokens") or body.get("max_tokens") or model["max_tokens"]
     cap = 0 if endpoint == EMBEDDINGS else cap if isinstance(cap, int) and cap < 2**31 else None

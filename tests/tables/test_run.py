@@ -132,8 +132,7 @@ def test_another_question_finds_no_old_answers(desk):
     def another_model_behind_the_name(_method, _path, send):
         answer = send()
         for model in answer.get("data", []):
-            assert model.setdefault("provider_name", None)
-            model |= {"provider_name": "newer", "input_price": 1000, "output_price": 2000, "max_tokens": 50}
+            model |= {"name": "newer", "input_price": 1000, "output_price": 2000, "max_tokens": 50}
         return answer
 
     desk.intercept(lambda m, path, send: another_model_behind_the_name(m, path, send) if "models" in path else send())
@@ -272,6 +271,29 @@ def test_an_answer_too_long_for_a_cell_is_reported_and_kept(desk):
     assert (answer, "32,767 characters" in error) == ("😀" * 16_383, True)
     desk.run("-o", "out.jsonl")
     assert (desk.rows("out.jsonl")[0]["answer"], desk.calls()) == ("😀" * 20_000, {"a": 1})
+
+
+def test_answers_outlive_their_batch_on_the_server(desk):
+    desk.table("a")
+    old = set()
+
+    def never_ending(_method, _path, send):
+        answer = send()
+        if answer.get("object") == "batch":
+            old.add(answer["id"])
+        return answer | {"status": "in_progress"}
+
+    def forgetful(_method, path, send):
+        if old & set(path.split("/")):
+            raise Refused("No such batch.", 404)
+        return send()
+
+    desk.intercept(never_ending)
+    desk.run()
+    desk.intercept(forgetful)
+    desk.table("a", "b")
+    desk.run()
+    assert (desk.answered(), desk.calls()) == (["a", "b"], {"a": 1, "b": 1})
 
 
 def test_rows_sent_with_another_tenants_key_are_not_sent_again_unasked(desk, shared, monkeypatch):
