@@ -21,7 +21,7 @@ x-llmspool: &llmspool
 x-role: &role
   <<: *llmspool
   restart: unless-stopped
-  stop_grace_period: 40s # a worker drains for 25 s, then hands back what is left
+  stop_grace_period: 45s # a worker drains for 25 s, then hands back what is left
   depends_on:
     migrate:
       condition: service_completed_successfully

@@ -23,8 +23,8 @@ async def main(role: Role) -> None:
     spool = role.spool
     publisher, leases, lost = Publisher(spool), ExpiredLeases(spool), LostMessages(spool)
     retention = Retention(spool)
-    publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.02)
-    releasing = Loop("release held jobs", partial(release_held_jobs, spool), interval=1, pace=0.05)
+    publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.02, vital=True)
+    releasing = Loop("release held jobs", partial(release_held_jobs, spool), interval=1, pace=0.05, vital=True)
     async with (
         in_background(
             publishing.run(),
@@ -32,8 +32,8 @@ async def main(role: Role) -> None:
             run_batches(spool),
             run_diagnosis(spool),
             run_overview(spool),
-            Loop("expire leases", leases.sweep, interval=leases.interval).run(),
-            Loop("end overdue tasks", partial(sweep_deadlines, spool), interval=1).run(),
+            Loop("expire leases", leases.sweep, interval=leases.interval, vital=True).run(),
+            Loop("end overdue tasks", partial(sweep_deadlines, spool), interval=1, vital=True).run(),
             Loop("find lost messages", lost.sweep, interval=lost.interval).run(),
             Loop("erase old tasks", retention.sweep_tasks, interval=retention.interval).run(),
             Loop("forget old keys", retention.sweep_idempotency_keys, interval=retention.interval).run(),

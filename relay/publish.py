@@ -7,11 +7,13 @@ from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
+from llmspool.db.database import Transaction
 from llmspool.kafka.clients import new_producer
 from llmspool.outbox.store import MAX_TAKEN_BYTES, Outgoing, put_back, seconds_until_due, take_due
 from llmspool.results.sizes import smaller
 from llmspool.spool import Spool
-from llmspool.telemetry import log
+from llmspool.telemetry import log, tracing
+from relay.published import count_published, with_span
 
 BATCH = 2000
 # A broker's work is mostly per request and partition, so under load it pays to gather more for each.
@@ -40,7 +42,7 @@ class Publisher:
                 rows = await take_due(tx, BATCH)
                 if not rows:
                     return await seconds_until_due(tx)
-                await put_back(tx, await self._produce(rows))
+                await put_back(tx, await self._produce(tx, rows))
                 if sum(len(row.payload) for row in rows) >= MAX_TAKEN_BYTES:
                     return 0
                 if len(rows) < BUSY_BATCH:
@@ -66,7 +68,7 @@ class Publisher:
         self._topics = {name for name, topic in cluster.topics.items() if topic.error is None}
         self._topics_read_at = time.monotonic()
 
-    async def _produce(self, rows: Sequence[Outgoing]) -> list[Outgoing]:
+    async def _produce(self, tx: Transaction, rows: Sequence[Outgoing]) -> list[Outgoing]:
         """Returns the rows that Kafka did not acknowledge."""
         unacknowledged = dict(enumerate(rows))
         reasons: dict[str, str] = {}
@@ -87,13 +89,14 @@ class Publisher:
             if row.topic not in self._topics:  # Produced, it would hold up the whole batch.
                 reasons[row.topic] = "The topic is missing or not granted to us. Run: llmspool migrate"
                 continue
+            delivered = partial(on_delivery, index)
             try:
                 self._producer.produce(
                     row.topic,
                     row.payload,
                     row.key,
                     headers=list(row.headers.items()) if row.headers else None,
-                    on_delivery=partial(on_delivery, index),
+                    on_delivery=with_span(self._spool.topics, row, delivered) if tracing.spans else delivered,
                 )
             except KafkaException as error:
                 if _is_fatal(error):
@@ -105,6 +108,7 @@ class Publisher:
             log.now_and_then("kafka refused messages", topic=topic, reason=reason)
         if reasons.keys() & self._topics:
             self._topics_read_at = time.monotonic() - METADATA_MAX_AGE_SECONDS
+        tx.after_commit(partial(count_published, self._spool.topics, rows, list(unacknowledged.values())))
         return [
             each for index, row in unacknowledged.items() for each in (smaller(row) if index in too_large else [row])
         ]

@@ -7,15 +7,21 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from llmspool.jobs.counting import count_usage
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Claim, Failure, HandedBack, NotCalled, Outcome, Report, Success
 from llmspool.jobs.settle import settle
 from llmspool.runtime.batcher import Batcher
+from llmspool.runtime.liveness import watched
 from llmspool.runtime.loops import until_database_answers
 from llmspool.spool import Spool
-from llmspool.telemetry import log
+from llmspool.telemetry import log, scrape, tracing
+from llmspool.telemetry.instruments import Gauge
 from worker.leases import Call, Leases
 from worker.offsets import Received
+
+CALLS = Gauge("calls_in_progress", "This worker's calls, until their outcomes are stored.", "kind")
+SLOTS = Gauge("call_slots", "How many calls this worker makes at once, at most.", "kind")
 
 
 class Caller:
@@ -43,10 +49,17 @@ class Calls:
         self._spool = spool
         self._outcomes = Batcher(self._store)
         self._running: set[asyncio.Task[None]] = set()
+        slots = spool.settings.concurrency if kind is spool.tasks else spool.settings.webhook_concurrency
+        scrape.meters[CALLS, (kind.noun,)] = lambda: len(self.leases.calls)
+        scrape.meters[SLOTS, (kind.noun,)] = lambda: slots
 
     def start(
         self, job: Received, claim: Claim, caller: Caller, send_by: float, on_done: Callable[[Received], None]
     ) -> None:
+        if tracing.spans:
+            from worker.call_spans import TracedCaller
+
+            caller = TracedCaller(self._spool, tracing.spans, self.kind, caller, claim, job.origin)
         call = self.leases.calls[claim.id, claim.dispatch] = Call(claim)
         task = asyncio.create_task(self._run(job, call, caller, send_by, on_done))
         self._running.add(task)
@@ -93,7 +106,9 @@ class Calls:
             return Failure(error_type="internal_error", error_message=message, possibly_billed=billed, retry_in=None)
 
     async def _store(self, reports: list[Report]) -> list[None]:
-        await until_database_answers("settle", partial(settle, self._spool.db, self.kind, self.worker, reports))
+        with watched("settle", asyncio.current_task()):
+            await until_database_answers("settle", partial(settle, self._spool.db, self.kind, self.worker, reports))
+        count_usage(self.kind, reports)
         return [None] * len(reports)
 
     def _log(self, report: Report) -> None:

@@ -17,6 +17,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
 from llmspool.settings import SettingError, Settings
+from llmspool.telemetry import tracing
 
 CONNECT_TIMEOUT_SECONDS = 10
 # Shorter than servers keep theirs (5 s is common): a call sent as the server closes is a call in doubt.
@@ -101,6 +102,8 @@ class HttpClient:
         `address` is called in place of the URL's host, which is still named to the server and verified.
         """
         request = httpx.Request("POST", url, headers=headers, content=body, extensions=_EXTENSIONS)
+        if tracing.spans and (traceparent := tracing.spans.outgoing.get()):
+            request.headers["traceparent"] = traceparent
         if address:
             request.url = url.copy_with(host=address)
             request.extensions = _EXTENSIONS | {"sni_hostname": url.raw_host.decode().removesuffix(".")}

@@ -49,7 +49,7 @@ class Leases:
         self._kind = kind
         self.calls: dict[Reference, Call] = {}
         interval = spool.settings.lease_seconds / RENEWALS_PER_LEASE
-        self.renewer = Loop(f"renew {kind.noun} leases", self._renew, interval=interval, pace=0.1)
+        self.renewer = Loop(f"renew {kind.noun} leases", self._renew, interval=interval, pace=0.1, vital=True)
 
     async def _renew(self) -> None:
         if not self.calls:

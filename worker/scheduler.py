@@ -26,7 +26,7 @@ class Scheduler:
         self._rest_until = 0.0
         self.buffer = buffer
         self._claiming = asyncio.Lock()
-        self.starter = Loop(f"start calls of {buffer.name}", self._start_calls, interval=3600)
+        self.starter = Loop(f"start calls of {buffer.name}", self._start_calls, interval=3600, vital=True)
         buffer.slots.share_with(buffer.name, self.starter.wake)
 
     def receive(self, job: Received, is_retry: bool) -> None:

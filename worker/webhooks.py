@@ -32,6 +32,8 @@ class WebhookCaller(Caller):
                 Webhook(secret).sign(claim.id, now, delivery.body) for secret in delivery.secrets
             ),
         }
+        if claim.traceparent:  # With tracing on, that of this call takes its place.
+            headers["traceparent"] = claim.traceparent
         try:
             reply = await self._receivers.post(url, headers, delivery.body)
         except AddressRefused:

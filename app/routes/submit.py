@@ -14,8 +14,9 @@ from app.context import Context, Shared
 from app.problems import documented
 from llmspool.json_input import parse_model
 from llmspool.refusals import FieldError, Invalid
-from llmspool.tasks.admission import admit
+from llmspool.tasks.admission import NewTask, admit
 from llmspool.tasks.submission import BulkSubmission, Submission
+from llmspool.telemetry.tracing import traceparent_for_task
 from llmspool.tenants.tenant import Tenant
 
 MAX_WAIT_SECONDS = 300
@@ -54,6 +55,11 @@ def _header(name: str, description: str, example: str) -> dict[str, Any]:
                 f"`wait=N` waits up to N seconds, {MAX_WAIT_SECONDS} at most, for the end.",
                 "wait=30",
             ),
+            _header(
+                "traceparent",
+                "The W3C trace that the task and its webhook join. One that is malformed is ignored.",
+                "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01",
+            ),
         ]
     },
 )
@@ -64,7 +70,7 @@ async def submit_task(request: Request, context: Shared) -> Response:
     submission = parse_model(Submission, raw)
     if (key := headers.get(b"idempotency-key")) is not None:
         submission.idempotency_key = _key_from_header(key, submission.idempotency_key)
-    [task] = await context.submit([admit(context.spool, tenant, submission)])
+    [task] = await context.submit([_traced(admit(context.spool, tenant, submission), headers)])
 
     status, reply_headers = 202, {"location": f"/tasks/{task.id}"}
     if b"prefer" in headers and (wish := _PREFER_WAIT.search(",".join(request.headers.getlist("prefer")))):
@@ -97,7 +103,7 @@ async def submit_tasks(request: Request, context: Shared) -> Response:
         if key and submission.idempotency_key is None:
             # The key stands for the whole request, so a longer or shorter one must not match.
             submission.idempotency_key, key_context = f"{key}/{index}", f"one of {len(submissions)}"
-        group.append(admit(context.spool, tenant, submission, f"tasks.{index}.", key_context))
+        group.append(_traced(admit(context.spool, tenant, submission, f"tasks.{index}.", key_context), headers))
     return json_response({"tasks": await public_tasks(context, await context.submit(group))}, 202)
 
 
@@ -106,6 +112,12 @@ async def _read(request: Request, headers: dict[bytes, bytes], context: Context)
     authenticate(context, authorization)
     raw = await read_body(request, context.memory, context.spool.settings.max_request_bytes, length)
     return authenticate(context, authorization).submits_as, raw  # Its key or limits may have changed meanwhile.
+
+
+def _traced(task: NewTask, headers: dict[bytes, bytes]) -> NewTask:
+    """With tracing on, every request has the header."""
+    given = headers.get(b"traceparent")
+    return task._replace(traceparent=traceparent_for_task(given)) if given else task
 
 
 def _key_from_header(header: bytes, in_body: str | None) -> str:

@@ -10,6 +10,7 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/component: api }
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8000", prometheus.io/path: /metrics }
     spec:
       terminationGracePeriodSeconds: 30
       containers:

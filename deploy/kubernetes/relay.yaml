@@ -10,6 +10,7 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/component: relay }
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8001", prometheus.io/path: /metrics }
     spec:
       terminationGracePeriodSeconds: 30
       containers:

@@ -10,6 +10,7 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/component: worker }
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "8002", prometheus.io/path: /metrics }
     spec:
       terminationGracePeriodSeconds: 45 # drain_seconds + database_timeout_seconds + 10
       containers:

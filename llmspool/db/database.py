@@ -1,7 +1,7 @@
 """Statements and transactions."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 import orjson
@@ -48,6 +48,7 @@ class Transaction:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.signals: list[tuple[Signal, Iterable[str]]] = []
+        self.once_committed: list[Callable[[], None]] = []
 
     async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
         cursor = await self._connection.execute(statement, parameters, binary=True)
@@ -60,6 +61,10 @@ class Transaction:
     def signal(self, signal: Signal, ids: Iterable[str] = ()) -> None:
         """Sent once the transaction has committed."""
         self.signals.append((signal, ids))
+
+    def after_commit(self, count: Callable[[], None]) -> None:
+        """For metrics. It is left out if the reply to the commit is lost, so it never runs twice."""
+        self.once_committed.append(count)
 
 
 class Database:
@@ -76,6 +81,8 @@ class Database:
             yield tx
         for signal, ids in tx.signals:
             self.signals.send(signal, ids)
+        for count in tx.once_committed:
+            count()
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:

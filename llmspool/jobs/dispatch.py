@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from llmspool.db.database import Transaction, array, records
+from llmspool.jobs.counting import count_retries
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.message import JobMessage
 from llmspool.kafka.topics import Queue
@@ -20,6 +22,8 @@ class Dispatch(NamedTuple):
     losses: int = 0
     attempts: int = 0
     throttles: int = 0
+    # If it repeats a call: why, and whether that one may have been billed.
+    retry: tuple[str, bool] | None = None
 
 
 def first_dispatch(
@@ -56,13 +60,17 @@ async def dispatch(
         """,
         {"dispatches": records(each._asdict() for each in dispatches)},
     )
-    messages = []
+    messages, retries = [], []
+    repeated = {each.id: each.retry for each in dispatches if each.retry}
     for delay, traceparent, *fields in rows:
         message = JobMessage(*fields)
+        if message.id in repeated:
+            retries.append((message.queue, *repeated[message.id]))
         # A model unknown here has no known topic. A relay that knows it finds the message missing, and sends one.
         if queue := kind.topics.by_name.get(message.queue):
             topic = queue.retry_topic if ahead_of_backlog else queue.topic
             messages.append(Outgoing(topic, message.id, message.encode(), _headers(traceparent), delay))
+    tx.after_commit(partial(count_retries, retries))
     await enqueue(tx, messages)
 
 

@@ -1,9 +1,11 @@
 """Ends runs: the one way to succeeded, failed or cancelled."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from llmspool.db.database import Transaction, records
 from llmspool.jobs.attempts import abort_calls
+from llmspool.jobs.counting import count_endings
 from llmspool.jobs.kind import Ending, JobKind
 
 
@@ -11,7 +13,7 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
     if not endings:
         return
     await abort_calls(tx, kind, [ending.id for ending in endings if ending.during_call])
-    rows = await tx.fetch(
+    summary = await tx.fetch(
         f"""
         WITH ended AS (
             UPDATE {kind.table} AS job SET
@@ -20,9 +22,14 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
                 hold_group = NULL {kind.end_changes}
             FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error_type text, error_message text)
             WHERE job.id = given.id
-            RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up
+            RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up,
+                {kind.queue_name} AS ended_in, job.status AS ended_as, job.error_type AS ended_by,
+                CASE WHEN job.status = 'succeeded' AND job.run = 1 THEN now() - job.created_at END AS took
         ), along AS ({kind.along_with_end})
-        SELECT id FROM ended WHERE has_follow_up
+        SELECT ended_in, ended_as, ended_by, count(*),
+            array_agg(date_part('epoch', took)) FILTER (WHERE took IS NOT NULL),
+            array_agg(id::text) FILTER (WHERE has_follow_up)
+        FROM ended GROUP BY 1, 2, 3
         """,
         {
             "endings": records(
@@ -31,4 +38,5 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
             )
         },
     )
-    await kind.after_end(tx, endings, [job_id for (job_id,) in rows])
+    tx.after_commit(partial(count_endings, summary))
+    await kind.after_end(tx, endings, [job_id for *_, follow_up in summary for job_id in follow_up or ()])

@@ -2,11 +2,13 @@
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from llmspool.db.database import Database, Transaction, array, records
 from llmspool.db.signals import Signal
 from llmspool.jobs.attempts import close_running_attempts
+from llmspool.jobs.counting import count_waits
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending, JobKind
@@ -52,15 +54,17 @@ async def claim(
             worker = %(worker)s, claimed_at = clock_timestamp(), started_at = coalesce(started_at, now()),
             hold_group = NULL {kind.claim_changes}
         WHERE id = ANY (ARRAY(SELECT id FROM claimable))
-        RETURNING (SELECT bool_or(released) FROM claimable), job.id, job.dispatch, job.run, job.attempts,
-            job.failures, job.throttles, job.claimed_at, job.tenant,
+        RETURNING (SELECT bool_or(released) FROM claimable), {kind.queue_name},
+            greatest(date_part('epoch', job.claimed_at - job.due_at), 0),
+            job.id, job.dispatch, job.run, job.attempts, job.failures, job.throttles, job.claimed_at, job.tenant,
             {kind.reserved_cost}, job.traceparent, {kind.claim_columns}
         """,
         {"jobs": references(jobs), **claimant._asdict(), **terms},
     )
     if rows and rows[0][0]:
         tx.signal(Signal.ROOM_FOR_HELD)
-    return [Claim._make((*row[1:11], row[11:])) for row in rows]
+    tx.after_commit(partial(count_waits, [row[1:3] for row in rows]))
+    return [Claim._make((*row[3:13], row[13:])) for row in rows]
 
 
 async def renew(db: Database, kind: JobKind, jobs: Sequence[Reference], lease_seconds: float) -> list[Reference]:
@@ -105,7 +109,7 @@ async def expire_leases(db: Database, kind: JobKind, settings: Settings) -> int:
             if losses < settings.max_losses:
                 # Spread out, so that a request that kills workers has other neighbours next time.
                 delay = random.uniform(0, settings.lease_seconds * min(2**losses / 8, 4) / 2)
-                again.append(Dispatch(job_id, delay, "retry", losses=1))
+                again.append(Dispatch(job_id, delay, "retry", losses=1, retry=("lost", kind.billable)))
             else:
                 message = f"Its worker died or froze during the call, {losses} times."
                 hopeless.append(Ending(job_id, "failed", "worker_lost", message))

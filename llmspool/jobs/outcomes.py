@@ -54,6 +54,10 @@ class Failure(Outcome):
     waiting_reason: str | None = "retry"
     hint: bytes | None = None  # For the next attempt.
 
+    @property
+    def cause(self) -> str:
+        return "throttle" if self.throttled else "failure" if self.spends_attempt else "outage"
+
 
 @dataclass(slots=True, kw_only=True)
 class HandedBack(Outcome):

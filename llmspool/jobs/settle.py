@@ -45,17 +45,18 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                     outcome.waiting_reason,
                     int(outcome.spends_attempt),
                     throttles=int(outcome.throttled),
+                    retry=(outcome.cause, outcome.possibly_billed),
                 )
                 if outcome.hint:
                     hints[claim.id] = outcome.hint
             elif isinstance(outcome, HandedBack):
-                again[claim.id] = Dispatch(claim.id)
+                again[claim.id] = Dispatch(claim.id, retry=(outcome.name, outcome.possibly_billed))
             elif isinstance(outcome, NotCalled):
                 again[claim.id] = Dispatch(claim.id, outcome.retry_in, outcome.waiting_reason, attempts=-1)
                 if outcome.error_type:
                     endings.setdefault(claim.id, Ending(claim.id, "failed", outcome.error_type, outcome.error_message))
 
-        await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
+        await record_attempts(tx, kind, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
         if hints:
             await kind.keep_hints(tx, hints)
         await dispatch(tx, kind, list(again.values()))  # If one ends too, its message will claim nothing.

@@ -7,8 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 import psycopg
+from confluent_kafka import KafkaException
 
+from llmspool.runtime.liveness import still_trying, watched
 from llmspool.telemetry import log
+from llmspool.telemetry.metrics import OTHER, STEP_FAILURES
 
 Result = TypeVar("Result")
 
@@ -26,15 +29,24 @@ class Loop:
 
     Steps start at least `pace` seconds apart unless one asks for no rest. An idle loop therefore reacts at
     once, and a busy one works in fewer, larger batches.
+
+    The role's liveness fails while a `vital` loop is stuck, so every wait in its step must be short and bounded.
     """
 
     def __init__(
-        self, name: str, step: Callable[[], Awaitable[float | None]], *, interval: float, pace: float = 0
+        self,
+        name: str,
+        step: Callable[[], Awaitable[float | None]],
+        *,
+        interval: float,
+        pace: float = 0,
+        vital: bool = False,
     ) -> None:
         self._name = name
         self._step = step
         self._interval = interval
         self._pace = pace
+        self._vital = vital
         self._woken = asyncio.Event()
 
     def wake(self, _reason: object = None) -> None:
@@ -46,7 +58,8 @@ class Loop:
             self._woken.clear()
             started = time.monotonic()
             try:
-                rest = await self._step()
+                with watched(self._name, asyncio.current_task()) if self._vital else contextlib.nullcontext():
+                    rest = await self._step()
             except Exception as error:
                 complaints.failed(error)
                 await asyncio.sleep(PAUSE_AFTER_ERROR)
@@ -71,6 +84,7 @@ async def until_database_answers(name: str, action: Callable[[], Awaitable[Resul
         try:
             result = await action()
         except DATABASE_AWAY as error:
+            still_trying(asyncio.current_task())
             complaints.failed(error)
             await asyncio.sleep(PAUSE_AFTER_ERROR)
         else:
@@ -96,6 +110,8 @@ class _Complaints:
         self._logged_at: float | None = None
 
     def failed(self, error: Exception) -> None:
+        away = "postgresql" if isinstance(error, DATABASE_AWAY) else isinstance(error, KafkaException) and "kafka"
+        STEP_FAILURES.values[(away or OTHER,)] += 1
         if self._logged_at is None or time.monotonic() - self._logged_at > 10:
             self._logged_at = time.monotonic()
             log.error("step failed", step=self._name, **log.describe(error))

@@ -6,19 +6,27 @@ import gc
 import signal
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from importlib.metadata import version
 
 import uvicorn
 import uvloop
 from starlette.types import ASGIApp
 
 from llmspool.db.schema import require_schema
+from llmspool.runtime import liveness
 from llmspool.runtime.loops import in_background
 from llmspool.runtime.open_files import allow_open_files
+from llmspool.runtime.responses import observed
 from llmspool.settings import SettingError, Settings
+from llmspool.settings.loading import environment
 from llmspool.spool import Spool
-from llmspool.telemetry import log
+from llmspool.telemetry import log, metrics, scrape, tracing
+from llmspool.telemetry.instruments import Gauge
+from llmspool.telemetry.shared_gauges import shared_sources
 
 LISTEN_BACKLOG = 4096
+
+ROLE = Gauge("role_info", "1 for each process.", "role", "version")
 
 
 class Role:
@@ -42,7 +50,8 @@ class Role:
     @contextlib.asynccontextmanager
     async def serving(self, app: ASGIApp) -> AsyncIterator[None]:
         config = uvicorn.Config(
-            app,
+            observed(app),
+            interface="asgi3",
             http="httptools",
             ws="none",
             lifespan="off",
@@ -72,6 +81,7 @@ class _Server(uvicorn.Server):
 def run_role(name: str, main: Callable[[Role], Awaitable[None]], settings: Settings, host: str, port: int) -> None:
     settings.require("database_url", "models")
     log.configure(settings.log_level)
+    liveness.configure(settings)
     allow_open_files()
     require_schema(settings)
     try:
@@ -82,11 +92,13 @@ def run_role(name: str, main: Callable[[Role], Awaitable[None]], settings: Setti
 
     async def run() -> None:
         spool = Spool(settings)
+        _offer_metrics(name, spool)
         async with contextlib.aclosing(spool.db), in_background(spool.db.signals.run()):
             await main(Role(name, spool, listener))
 
     try:
-        uvloop.run(run())
+        with tracing.exporting(name, environment()):
+            uvloop.run(run())
     except ExceptionGroup as group:
         cause: BaseException = group
         while isinstance(cause, ExceptionGroup):
@@ -97,3 +109,10 @@ def run_role(name: str, main: Callable[[Role], Awaitable[None]], settings: Setti
         raise SystemExit(1) from None
     finally:
         log.flush()
+
+
+def _offer_metrics(role: str, spool: Spool) -> None:
+    metrics.start_at_zero(role, spool.settings, spool.topics)
+    scrape.meters[ROLE, (role, version("llmspool"))] = lambda: 1
+    if role != "worker":  # There may be hundreds of those.
+        scrape.sources += shared_sources(spool)

@@ -18,6 +18,7 @@ from llmspool.kafka.topics import Queue
 from llmspool.outbox.store import published_until
 from llmspool.spool import Spool
 from llmspool.telemetry import log
+from llmspool.telemetry.metrics import LOST_MESSAGES
 
 
 class _Mark(NamedTuple):
@@ -61,5 +62,6 @@ class LostMessages:
         self._marks[queue] = _Mark(published_before, ends)
         if all(now.next_unread >= ends[partition] for partition, now in progress.items()):
             if lost := await redispatch_unclaimed(self._spool.db, kind, queue, published_before):
+                LOST_MESSAGES.values[(queue.name,)] += lost
                 log.warning("messages were lost and are published again", topic=queue.topic, count=lost)
             del self._marks[queue]

@@ -1,12 +1,24 @@
-"""Prompts, answers, keys and what providers say reach no log and no Kafka message."""
+"""Prompts, answers, keys and what providers say reach no log, metric, trace or Kafka message."""
 
 import json
 
+import pytest
+
 from cli.stack.throwaway import KINDS
+from tests.conftest import started
 from tests.harness import eventually, task_body, unique
+from tests.monitoring.collector import Collector, Scrape
 
 
-def test_a_canary_appears_in_no_log_and_no_message(deploy, scripted, postgres):
+@pytest.fixture
+def collector(monkeypatch):
+    with started(Collector()) as collector:
+        for name, value in collector.variables.items():
+            monkeypatch.setenv(name, value)
+        yield collector
+
+
+def test_a_canary_appears_in_no_log_metric_trace_or_message(deploy, scripted, postgres, collector):
     canary = unique("canary")
     spool = deploy(*KINDS, api_key=f"{canary}-api", admin_key=f"{canary}-admin", model_api_key=f"{canary}-provider")
     api, hook = spool.api, scripted.webhook_url(canary, {"status": 410, "raw": canary})
@@ -27,6 +39,8 @@ def test_a_canary_appears_in_no_log_and_no_message(deploy, scripted, postgres):
     api.expect(400, "POST", "/tasks", content=f'{{"prompt": "{canary}')
     api.expect(422, "POST", "/tasks", json={"prompt": canary, "max_tokens": canary})
     api.expect(422, "GET", f"/tasks?limit={canary}")
+    api.expect(404, "GET", f"/{canary}", headers=dict.fromkeys(("traceparent", "tracestate", "baggage"), f"a={canary}"))
+    api.get(f"/tasks/{canary}", headers={"user-agent": canary, "host": canary})
     spool.client(f"{canary}-wrong").expect(401, "GET", "/tasks")
     spool.produce(spool.jobs_topic, b"junk")
     eventually(lambda: spool.count("deliveries", "status = 'failed'") == 5 and spool.count("tasks") == 6)
@@ -43,12 +57,17 @@ def test_a_canary_appears_in_no_log_and_no_message(deploy, scripted, postgres):
     eventually(lambda: spool.logs("worker", "a call was dropped") and spool.logs("api", "a request failed"))
     eventually(lambda: spool.count("outbox") == 0)
 
-    health = [api.get(f"{role.url}{path}").text for role in spool.roles for path in ("/healthz", "/readyz", "/metrics")]
+    health = [api.get(f"{role.url}{path}").text for role in spool.roles for path in ("/healthz", "/readyz")]
+    metrics = eventually(lambda: (now := Scrape.of(*spool.roles))("dead_letters_open") and now)
+    assert metrics("tasks_ended_total") == metrics("webhook_attempts_total") == 5
     for role in spool.roles:
         role.stop()
     messages = [each for topic in spool.topics.all for each in spool.messages(topic)]
     assert len(messages) >= 16
-    seen = str([health, [(each.key(), each.value(), each.headers()) for each in messages]])
+    assert {span.name.split()[0] for span in collector.spans} == {"POST", "GET", "create", "send", "process", "chat"}
+    assert task["id"] not in metrics.text
+    seen = str([health, metrics.text, collector.raw, [(each.key(), each.value(), each.headers()) for each in messages]])
+    seen = seen.replace(f'"external_id":"{canary}"', "")  # A dead letter gives it, for its owner to match.
     seen += "".join(role.log_path.read_text() for role in spool.roles)
     for secret in (canary, canary.encode().hex(), spool.webhook_secret, postgres.url.split(":")[2].partition("@")[0]):
         assert secret not in seen
