@@ -61,6 +61,8 @@ async def upload_file(request: Request, caller: AnyCaller, context: Shared) -> f
 
 async def _receive(context: Context, form: UploadForm, upload: Upload) -> None:
     async for piece in form.file_content():
+        if purpose := form.fields_before_file.pop("purpose", None):  # A file of another kind need not be stored first.
+            _checked({"purpose": purpose})
         await upload.write(piece)
         if upload.bytes_in_memory > CHUNK_BYTES:  # A long line.
             await context.memory.take(len(piece))

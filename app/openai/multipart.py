@@ -20,6 +20,7 @@ class UploadForm:
         if kind.lower() != b"multipart/form-data" or not options.get(b"boundary"):
             raise Invalid(FieldError("body", "must be multipart/form-data, with the fields file and purpose"))
         self.fields: dict[str, bytes] = {}
+        self.fields_before_file: dict[str, bytes] = {}
         self.filename: str | None = None
         self._request = request
         self._boundary = options[b"boundary"]
@@ -74,6 +75,7 @@ class UploadForm:
             self.fields[self._name] = b""
         elif self.filename is None:
             self.filename = options.get(b"filename", b"upload").decode(errors="replace")
+            self.fields_before_file = dict(self.fields)
         else:
             raise Invalid(FieldError("file", "must be given only once"))
 

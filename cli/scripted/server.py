@@ -1,8 +1,9 @@
 """The scripted server. It is a bare protocol, so that it takes little CPU from what it measures.
 
-A model call is known by the start of its last message, and a webhook by its path. The Nth call of a key
-follows the Nth step of its script, or the last. A model call's script is the `script` field of its body;
-a webhook's is JSON in the `script` query parameter. A step may have:
+A model call is known by the start of its last message or first input, and a webhook by its path. The Nth call of a
+key follows the Nth step of its script, or the last. A model call's script is the `script` field of its body;
+a webhook's is JSON in the `script` query parameter. A model whose name starts with "embed" does not chat.
+A step may have:
 
     gate      wait until this gate is opened
     delay     wait this many seconds
@@ -106,6 +107,11 @@ class Exchange(asyncio.Protocol):
             content = request["messages"][-1]["content"]
             key = (content if isinstance(content, str) else content[0].get("text", ""))[:KEY_LENGTH]
             script, keep, model = request.get("script"), self._stage.keep_bodies, request["model"]
+        elif path.endswith("/embeddings"):
+            request = orjson.loads(body)
+            inputs = [request["input"]] if isinstance(request["input"], str) else request["input"]
+            key, keep, model = str(inputs[0])[:KEY_LENGTH], self._stage.keep_bodies, request["model"]
+            script = [step | {"inputs": inputs} for step in request.get("script") or [{}]]
         else:
             key, script, keep, model = path, orjson.loads(parse_qs(query).get("script", ["null"])[0]), True, ""
 
@@ -119,6 +125,8 @@ class Exchange(asyncio.Protocol):
         step: Step = script[min(len(calls), len(script)) - 1] if script else {}
         if rule := self._stage.rules.get(model):
             step = rule.apply(step, USAGE["total_tokens"])
+        if model.startswith("embed") and not path.endswith("/embeddings"):
+            step = {"status": 404}
         if step.keys() & {"gate", "delay", "trickle", "stream"}:
             self._waiting = asyncio.create_task(self._answer_later(key, step))
         else:
@@ -159,6 +167,8 @@ class Exchange(asyncio.Protocol):
             body = orjson.dumps(step["json"])
         elif status != 200:
             body = orjson.dumps({"error": {"message": f"Scripted {status}."}})
+        elif "inputs" in step:
+            body = orjson.dumps(embeddings(step["inputs"]))
         else:
             text = step.get("content", f"Answer {self._call['serial']} to {key}") + "." * step.get("size", 0)
             body = orjson.dumps(completion(text) | {"model": self._call["model"]})
@@ -180,6 +190,12 @@ def completion(text: str | None, finish_reason: str = "stop") -> dict[str, Any]:
         "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}],
         "usage": USAGE,
     }
+
+
+def embeddings(inputs: list[Any]) -> dict[str, Any]:
+    """Each vector starts with its input's length."""
+    data = [{"object": "embedding", "index": at, "embedding": [len(each), 0.5]} for at, each in enumerate(inputs)]
+    return {"object": "list", "data": data, "model": "scripted", "usage": {"prompt_tokens": 16, "total_tokens": 16}}
 
 
 async def serve(ports: list[int], keep_bodies: bool) -> None:

@@ -40,21 +40,27 @@ async def write_chunk(
     )
 
 
-async def read_chunks(db: Database, file_ids: Sequence[str], after_line: int, size: int = CHUNK_BYTES) -> list[Chunk]:
-    """The next chunks, until they reach `size` bytes. None at the end."""
+async def read_chunks(db: Database, file_ids: Sequence[str], after_line: int, lines: int, size: int) -> list[Chunk]:
+    """The next chunks, until they reach so many lines or bytes. Empty at the end."""
     rows = await db.fetch(
-        f"""
+        """
         SELECT last_line, lines, content FROM (
             SELECT *, sum(length(content)) OVER (ORDER BY last_line) - length(content) AS before FROM (
                 SELECT chunk.* FROM unnest(%(files)s::uuid[]) AS file, LATERAL (
                     SELECT last_line, lines, content FROM llmspool.file_chunks
-                    WHERE file_id = file AND last_line > %(after)s ORDER BY last_line LIMIT {MOST_CHUNKS_READ}
+                    WHERE file_id = file AND last_line > %(after)s ORDER BY last_line LIMIT %(most)s
                 ) AS chunk
-                ORDER BY last_line LIMIT {MOST_CHUNKS_READ}
+                ORDER BY last_line LIMIT %(most)s
             ) AS chunks
         ) AS sized
-        WHERE before < %(size)s ORDER BY last_line
+        WHERE before < %(size)s AND last_line - lines - %(after)s < %(lines)s ORDER BY last_line
         """,
-        {"files": array(file_ids), "after": after_line, "size": size},
+        {
+            "files": array(file_ids),
+            "after": after_line,
+            "lines": lines,
+            "size": size,
+            "most": min(lines, MOST_CHUNKS_READ),
+        },
     )
     return list(map(Chunk._make, rows))

@@ -66,7 +66,7 @@ async def list_files(
 async def read_content(db: Database, file: File) -> AsyncIterator[bytes]:
     last_line, left = 0, file.bytes
     while left:
-        if not (chunks := await read_chunks(db, [FILE.stored(file.id)], last_line, READ_BYTES)):
+        if not (chunks := await read_chunks(db, [FILE.stored(file.id)], last_line, left, READ_BYTES)):
             raise Conflict("The file was deleted while it was being read.")
         content = b"".join(chunk.content for chunk in chunks)
         last_line, left = chunks[-1].last_line, left - len(content)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from llmspool.batches.chunks import CHUNK_BYTES, read_chunks
+from llmspool.batches.chunks import read_chunks
 from llmspool.batches.turn import Turn
 from llmspool.db.database import Database
 
@@ -36,7 +36,7 @@ class Input:
     async def lines(self, most: int) -> AsyncIterator[tuple[int, bytes]]:
         turn, size, count = self._turn, 0, 0
         while size < TURN_BYTES:
-            if not (chunks := await read_chunks(self._db, [turn.input_file], turn.last_line, CHUNK_BYTES)):
+            if not (chunks := await read_chunks(self._db, [turn.input_file], turn.last_line, 1, TURN_BYTES)):
                 self.at_end = True
                 return
             size += len(chunks[0].content)

@@ -31,8 +31,8 @@ async def read_results(db: Database, tenant: str | None, batch_id: str, after: i
         raise BATCH.missing()
     [(written, file_ids)] = rows
     lines: list[bytes] = []
-    for chunk in await read_chunks(db, file_ids, after, TURN_BYTES) if after < written else ():
-        if len(lines) >= limit or chunk.last_line - chunk.lines > after + len(lines):
+    for chunk in await read_chunks(db, file_ids, after, limit, TURN_BYTES) if after < written else ():
+        if chunk.last_line - chunk.lines > after + len(lines):  # Those in between are gone.
             break
         lines += [line for _, line in chunk.lines_after(after)]
     if after < written and not lines:

@@ -2,6 +2,7 @@
 
 from llmspool.batches.lines import Input, Line
 from llmspool.batches.output import append, stopped
+from llmspool.batches.scans import fetch_by_index
 from llmspool.batches.turn import Turn
 from llmspool.json_input import parse_model
 from llmspool.spool import Spool
@@ -13,7 +14,8 @@ TURN_LINES = 10_000
 
 async def stop_some(spool: Spool, turn: Turn) -> None:
     """Tasks first, since they cost money; then the lines that never became one."""
-    rows = await spool.db.fetch(
+    rows = await fetch_by_index(
+        spool.db,
         f"SELECT task_id FROM llmspool.batch_lines WHERE batch_id = %(id)s AND status IS NULL LIMIT {TURN_TASKS}",
         {"id": turn.id},
     )

@@ -14,6 +14,7 @@ import pytest
 from cli.stack.ports import free_port
 from cli.stack.roles import LLMSPOOL
 from cli.stack.running import running_settings
+from tests.openai_api.conftest import Sdk, content_of, line
 from tests.stack.waiting import wait_until_gone
 
 
@@ -45,10 +46,10 @@ def up(tmp_path, monkeypatch):
 
 def read_line_with(text, process):
     seen = []
-    for line in process.stdout:
-        if text in line:
-            return line
-        seen.append(line)
+    for printed in process.stdout:
+        if text in printed:
+            return printed
+        seen.append(printed)
     pytest.fail(f"`up` ended without printing {text!r}:\n{''.join(seen)}")
 
 
@@ -64,6 +65,21 @@ def answer_to(curl_line):
     return task
 
 
+def ask_through_the_openai_sdk(settings):
+    headers = {"authorization": f"Bearer {settings['LLMSPOOL_API_KEY']}"}
+    with httpx.Client(base_url=settings["LLMSPOOL_URL"], headers=headers) as api, Sdk(api) as sdk:
+        question = [{"role": "user", "content": "What is the capital of France?"}]
+        asked = {"model": sdk.models.list().data[0].id, "messages": question, "temperature": 0, "max_tokens": 16}
+        schema = {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
+        wanted = {"type": "json_schema", "json_schema": {"name": "city", "schema": schema}}
+        batch = sdk.start([line("plain", **asked), line("json", **asked | {"max_tokens": 40}, response_format=wanted)])
+        chunks = sdk.chat.completions.create(**asked, stream=True)
+        assert "Paris" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        output = sdk.lines(sdk.ended(batch).output_file_id)
+        assert "Paris" in content_of(output["plain"])
+        assert json.loads(content_of(output["json"]))["city"] in ("Paris", "Rome")
+
+
 @pytest.mark.timeout(900)  # the first run on a machine downloads the programs and the model
 def test_the_printed_curl_line_gets_a_real_answer_before_and_after_kill_9(up, tmp_path, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "mysql://127.0.0.1/another-program")
@@ -75,6 +91,7 @@ def test_the_printed_curl_line_gets_a_real_answer_before_and_after_kill_9(up, tm
     unsampled = answer_to(curl_line.replace('{"prompt"', '{"temperature": 0, "prompt"'))["result"]
     assert "Paris" in unsampled["text"]
     assert unsampled["finish_reason"] == "stop"
+    ask_through_the_openai_sdk(running_settings())
     assert (tmp_path / "data" / ".env").stat().st_mode & 0o777 == 0o600
     assert "already running" in refusal(up(free_port()))
 

@@ -33,6 +33,8 @@ PROBE_TIMEOUT_SECONDS = 30
 LOW_CREDIT_WAIT_SECONDS = 60
 # A task throttled more often than this may itself be the cause, and is judged like any other failure.
 PLAIN_THROTTLES = 3
+# How servers turn down a chat with a model for embeddings, or the reverse.
+WRONG_KIND_OF_CALL = (400, 403, 404, 405, 422, 501)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -54,6 +56,7 @@ class ModelCaller(Caller):
         self._proxy: httpx.Proxy | None = proxies.for_url(self._provider.url)
         self._clock_offset = 0.0  # The database's time, less the monotonic clock.
         self._capped_tenants: set[str] = set()
+        self._embeds: bool | None = None  # The kind of call that it last answered.
 
     async def pass_gate(self, offers: Sequence[Reference], claimant: Claimant, *, as_fallback: bool) -> Passage:
         news = self.meter.take_news()
@@ -148,7 +151,7 @@ class ModelCaller(Caller):
     async def _send(self, prepared: Prepared, seconds: float) -> tuple[Reading, int | None, bytes]:
         try:
             reply = await self._http.post(
-                self._provider.url,
+                prepared.url,
                 prepared.headers,
                 prepared.body,
                 seconds=seconds,
@@ -158,7 +161,10 @@ class ModelCaller(Caller):
         except NoReply as silence:
             error_type = "timeout" if silence.timed_out else "provider_error"
             return Reading(CallError(Blame.OUTAGE, error_type, str(silence), 0, silence.maybe_sent)), None, b""
-        return self._provider.read(prepared, reply), reply.status, reply.body
+        reading = self._provider.read(prepared, reply)
+        if not isinstance(reading.answer, CallError):
+            self._embeds = prepared.embeds
+        return reading, reply.status, reply.body
 
     def _failure(self, claim: Claim, task: TaskDetails, error: CallError, started: float) -> ModelFailure:
         gaps = [] if error.blame is Blame.REQUEST else model_gaps(self._settings, task.lane, task.max_attempts)
@@ -174,20 +180,28 @@ class ModelCaller(Caller):
         )
 
     async def _probe(self, full_length: bool) -> CallError | None:
-        sent_at = time.monotonic() + self._clock_offset
+        """No setting says whether a model chats or embeds, so until it has done either, both may be tried."""
         cap = (self._settings.models[self._name].max_tokens or ASSUMED_CAP) if full_length else PROBE_CAP
-        seconds = min(PROBE_TIMEOUT_SECONDS, self._settings.timeout_seconds)
-        reading, _, _ = await self._send(self._provider.probe(cap), seconds)
+        provider = self._provider
+        error, status = await self._send_probe(provider.embeddings_probe() if self._embeds else provider.probe(cap))
+        if self._embeds is None and status in WRONG_KIND_OF_CALL and provider.embeddings_url:
+            other_error, status = await self._send_probe(provider.embeddings_probe())
+            return error if status in WRONG_KIND_OF_CALL else other_error
+        return error
+
+    async def _send_probe(self, probe: Prepared) -> tuple[CallError | None, int | None]:
+        sent_at = time.monotonic() + self._clock_offset
+        reading, status, _ = await self._send(probe, min(PROBE_TIMEOUT_SECONDS, self._settings.timeout_seconds))
         self.meter.probed()
         if reading.input_tokens is not None:
             used = (reading.input_tokens, reading.output_tokens or 0, reading.cost or 0)
             await until_database_answers("record a probe", lambda: record_probe(self._spool.db, self._name, *used))
         error = reading.answer
         if not isinstance(error, CallError) or _provider_works(error):
-            return None
+            return None, status
         if error.blame is Blame.THROTTLE:
             self.meter.throttled(Throttle(sent_at, error.retry_after, says_little=True))
-        return error
+        return error, status
 
 
 class UnknownModel(Caller):

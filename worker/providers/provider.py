@@ -19,7 +19,8 @@ from worker.providers.answers import plain_result, structured_result
 from worker.providers.anthropic_messages import AnthropicMessages
 from worker.providers.blame import sort_error
 from worker.providers.chat_completions import AzureChatCompletions, ChatCompletions
-from worker.providers.completion import Usage, as_object, as_text
+from worker.providers.completion import Usage, as_count, as_object, as_text
+from worker.providers.embeddings import embeddings_result, embeddings_url
 from worker.providers.keys import Key
 from worker.providers.quirks import provider_of, quirks_of
 from worker.providers.rate_headers import RawHeaders, per_minute
@@ -45,6 +46,8 @@ class Prepared:
     schema: ResponseSchema | None
     repair: Repair = field(repr=False)
     has_format: bool
+    url: httpx.URL
+    embeds: bool
 
 
 class Provider:
@@ -58,6 +61,7 @@ class Provider:
             self._quirks = quirks_of(model)
             self._adapter = _ADAPTERS.get(self._kind, ChatCompletions)(self._quirks)
             self.url = self._adapter.url(httpx.URL(model.base_url))
+            self.embeddings_url = embeddings_url(self.url)
         except (ValueError, httpx.InvalidURL) as error:
             raise SettingError(f"models.{name}.base_url: {error}") from None
         try:
@@ -74,7 +78,10 @@ class Provider:
             document = task.pop("response_schema", None)
             schema = None if document is None else compile_schema(document)
             request = self._model.params | task.pop("params", {}) | task
-            prepared = self._prepared(request, cap, schema, Repair.load(repair) if repair else _NO_REPAIR)
+            if "input" in task:
+                prepared = self._prepared_embeddings(request)
+            else:
+                prepared = self._prepared(request, cap, schema, Repair.load(repair) if repair else _NO_REPAIR)
         except ValueError as error:
             message = _safe(f"The request cannot be sent to this model: {error}", None)
             return CallError(Blame.REQUEST, "invalid_request", message)
@@ -88,6 +95,16 @@ class Provider:
         params = {name: value for name, value in self._model.params.items() if name != "thinking"}
         return self._prepared(params | {"messages": [{"role": "user", "content": "Hi"}]}, cap, None, _NO_REPAIR)
 
+    def embeddings_probe(self) -> Prepared:
+        return self._prepared_embeddings(self._model.params | {"input": "Hi"})
+
+    def _prepared_embeddings(self, request: dict[str, Any]) -> Prepared:
+        if self.embeddings_url is None:
+            raise ValueError("its API has no embeddings")
+        body, key = to_json(request | {"model": self._model.name}), self._key.current()
+        headers = JSON_HEADERS | self._adapter.headers(key)
+        return Prepared(headers, body, key, None, None, _NO_REPAIR, False, self.embeddings_url, True)
+
     def _prepared(
         self, request: dict[str, Any], cap: int | None, schema: ResponseSchema | None, repair: Repair
     ) -> Prepared:
@@ -99,7 +116,8 @@ class Provider:
         has_format = schema is not None and "response_format" in request
         body = to_json(self._adapter.body(request, cap))
         key = self._key.current()
-        return Prepared(JSON_HEADERS | self._adapter.headers(key), body, key, cap, schema, repair, has_format)
+        headers = JSON_HEADERS | self._adapter.headers(key)
+        return Prepared(headers, body, key, cap, schema, repair, has_format, self.url, False)
 
     def read(self, prepared: Prepared, reply: Reply) -> Reading:
         headers = {name.lower(): value for name, value in reply.headers.raw}
@@ -108,6 +126,9 @@ class Provider:
             reply = reply._replace(body=b"")  # Of no use in a message.
         response = as_object(document)
         usage = self._adapter.usage(as_object(response.get("usage")))
+        if prepared.embeds:  # Some give only the total, and all of it is input.
+            tokens = as_count(as_object(response.get("usage")).get("total_tokens")) or usage.input
+            usage = Usage(tokens, None if tokens is None else 0)
         cost = self._cost(usage)
 
         answer: dict[str, Any] | CallError
@@ -117,6 +138,8 @@ class Provider:
             answer = CallError(Blame.REQUEST, "invalid_output", "The response is over the size limit.")
         elif compressed:
             answer = CallError(Blame.OUTAGE, "provider_error", "The response is compressed, which was not asked for.")
+        elif prepared.embeds:
+            answer = embeddings_result(response, reply.body)
         else:
             answer = self._answer(prepared, response, headers)
 
