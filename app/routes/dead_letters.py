@@ -35,7 +35,7 @@ async def list_dead_letters(query: Annotated[DeadLetterQuery, Query()], caller: 
     openapi_extra=documented_body(RequeueSelection),
 )
 async def requeue_dead_letters(request: Request, caller: AnyCaller, context: Shared) -> RequeueTally:
-    """Passes over unreadable messages, tasks whose model is gone or no longer allowed, and all beyond the cap."""
+    """Passes over what still cannot be read, tasks whose model is gone or no longer allowed, and all beyond the cap."""
     return await dead_letters.requeue_many(context.spool, caller.tenant, await read_model(request, RequeueSelection))
 
 

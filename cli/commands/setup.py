@@ -7,7 +7,10 @@ import typer
 from cli.output import print_json, print_table
 
 
-def migrate(topics: Annotated[bool, typer.Option(help="Also create the Kafka topics.")] = True) -> None:
+def migrate(
+    topics: Annotated[bool, typer.Option(help="Also create the Kafka topics.")] = True,
+    sources: Annotated[bool, typer.Option("--sources", help="Also create the pipelines' source topics.")] = False,
+) -> None:
     """Bring the database up to date and create the topics. Safe to repeat."""
     from llmspool.db.migrate import migrate_database
     from llmspool.kafka.provisioning import create_topics
@@ -20,7 +23,7 @@ def migrate(topics: Annotated[bool, typer.Option(help="Also create the Kafka top
     migrate_database(settings)
     typer.echo("The database is up to date.")
     if topics:
-        created = create_topics(settings)
+        created = create_topics(settings, sources=sources)
         typer.echo(f"Created topics: {', '.join(created)}" if created else "All topics exist.")
 
 
@@ -39,11 +42,12 @@ def topics(
     settings.require("models")  # They decide the topics.
     log.configure(settings.log_level)
     if check:
-        missing = find_missing(settings)
+        missing, spare = find_missing(settings), find_missing(settings, optional=True)
         if as_json:
-            print_json({"missing": missing})
+            print_json({"missing": missing, "missing_optional": spare})
         else:
-            typer.echo("\n".join(missing) or "Every topic exists, and every right is granted.")
+            lines = [*missing, *(f"{line} (needed only to submit by Kafka)" for line in spare)]
+            typer.echo("\n".join(lines) or "Every topic exists, and every right is granted.")
         raise typer.Exit(1 if missing else 0)
 
     wanted = needs(Topics(settings))
@@ -53,7 +57,10 @@ def topics(
         layout = {"partitions": partitions, "replication": replication, "config": config}
         print_json({"needs": [need._asdict() for need in wanted], "topic_layout": layout})
         return
-    rows = [(need.resource, need.name, ", ".join(need.operations), need.purpose) for need in wanted]
+    rows = [
+        (need.resource, need.name, ", ".join(need.operations), need.purpose + " (optional)" * need.optional)
+        for need in wanted
+    ]
     print_table(("RESOURCE", "NAME", "ALLOW", "FOR"), rows)
     options = ", ".join(f"{name}={value}" for name, value in config.items())
     typer.echo(f"\nSuggested for each topic: {partitions} partitions, {replication} replicas, {options}.")

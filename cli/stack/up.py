@@ -83,7 +83,8 @@ class _Stack:
 
     def start_roles(self) -> None:
         _say("Preparing the tables and topics ...")
-        Process("migrate", [*LLMSPOOL, "migrate"], self._data_dir, self.env).run()
+        sources = [] if self._settings.kafka_bootstrap_servers else ["--sources"]  # Nobody else would, on our broker.
+        Process("migrate", [*LLMSPOOL, "migrate", *sources], self._data_dir, self.env).run()
         _say("Starting the API, the relay and a worker ...")
         roles = [
             Role("api", self._data_dir, self.env, self._port, name="api"),

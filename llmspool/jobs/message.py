@@ -7,9 +7,10 @@ import orjson
 
 VERSION = 1
 ID_PATTERN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+HOW_TO_SUBMIT = "Submit with POST /tasks."
 _MAX_INT = 2**31 - 1
 _MAX_BYTES = 16 * 1024
-_SUBMISSION_FIELDS = {"prompt", "messages", "taskId", "content"}
+_SUBMISSION_FIELDS = {"prompt", "prompt_url", "messages", "taskId", "task_id", "content"}
 
 
 class Unreadable(ValueError):
@@ -40,7 +41,7 @@ class JobMessage(NamedTuple):
 def decode(payload: bytes) -> JobMessage:
     """Every version has `v`, `id` and `dispatch`; of a newer one, nothing else is read."""
     if not payload or len(payload) > _MAX_BYTES:
-        raise Unreadable("The message is empty, or too large to be a job message. Submit with POST /tasks.")
+        raise Unreadable(f"The message is empty, or too large to be a job message. {HOW_TO_SUBMIT}")
     try:
         fields = orjson.loads(payload)
     except orjson.JSONDecodeError:
@@ -55,5 +56,5 @@ def decode(payload: bytes) -> JobMessage:
                 case str(queue), int(size), int(losses), str() | None as group if 0 <= size <= _MAX_INT:
                     return JobMessage(job_id, dispatch, queue, size, losses, group, bool(fields.get("released")))
         case dict() if fields.keys() & _SUBMISSION_FIELDS:
-            raise Unreadable("The message looks like a submission, but this topic is internal. Use POST /tasks.")
+            raise Unreadable(f"The message looks like a submission, but this topic is internal. {HOW_TO_SUBMIT}")
     raise Unreadable("The message is JSON, but not a job message.")

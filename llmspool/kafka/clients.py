@@ -20,6 +20,11 @@ _COMMON = {
     "reconnect.backoff.max.ms": 1000,
     "topic.metadata.refresh.interval.ms": 5000,
 }
+_CONSUMING = {
+    "session.timeout.ms": 10_000,  # A dead worker's partitions move this soon.
+    "heartbeat.interval.ms": 1000,
+    "fetch.queue.backoff.ms": 10,
+}
 
 
 def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
@@ -35,16 +40,27 @@ def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
 
 
 def new_consumer(settings: Settings, group: str, **callbacks: Callable[..., None]) -> Consumer:
-    tuning = {
-        "session.timeout.ms": 10_000,  # A dead worker's partitions move this soon.
-        "heartbeat.interval.ms": 1000,
+    tuning = _CONSUMING | {
         "fetch.wait.max.ms": 50,  # Resuming a paused topic waits out the fetch in progress.
         # Pausing throws away what was fetched ahead, so fetch little, and again soon.
         "queued.min.messages": 10_000,
         "max.partition.fetch.bytes": 256 * 1024,
-        "fetch.queue.backoff.ms": 10,
     }
-    fixed = {
+    return _build(Consumer, settings, tuning, _membership(group) | callbacks)
+
+
+def new_source_consumer(settings: Settings, group: str, **fixed: Any) -> Consumer:
+    """For a topic whose records may be large, and which may be silent for days."""
+    tuning = _CONSUMING | {
+        # With the first batch of a fetch, which comes whatever its size, these bound its memory.
+        "queued.max.messages.kbytes": 4096,
+        "fetch.max.bytes": 4 * 1024 * 1024,
+    }
+    return _build(Consumer, settings, tuning, _membership(group) | fixed)
+
+
+def _membership(group: str) -> dict[str, Any]:
+    return {
         "group.id": group,
         # cooperative-sticky evens out only the total, and leaves a joiner the idle topics.
         "partition.assignment.strategy": "roundrobin",
@@ -52,7 +68,6 @@ def new_consumer(settings: Settings, group: str, **callbacks: Callable[..., None
         "enable.auto.offset.store": False,
         "auto.offset.reset": "earliest",
     }
-    return _build(Consumer, settings, tuning, fixed | callbacks)
 
 
 def new_admin(settings: Settings) -> AdminClient:

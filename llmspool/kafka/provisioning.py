@@ -26,25 +26,33 @@ def topic_config(settings: Settings, replication: int) -> dict[str, str]:
     return {"min.insync.replicas": str(min_insync)}
 
 
-def create_topics(settings: Settings) -> list[str]:
-    """Returns the topics that were missing. Those that exist are left as they are."""
+def create_topics(settings: Settings, *, sources: bool = True) -> list[str]:
+    """Returns the topics that it created. Those that exist are left as they are."""
+    topics = Topics(settings)
     admin = new_admin(settings)
     cluster = read_cluster(admin)
     replication = settings.topic_replication or min(BEST_REPLICATION, len(cluster.brokers))
     config = topic_config(settings, replication)
     # Look first: without the right to create, Kafka refuses even for a topic that exists.
-    missing = [topic for topic in Topics(settings).all if topic not in cluster.topics]
+    missing = [topic for topic in topics.all + topics.sources * sources if topic not in cluster.topics]
     if not missing:
         return []
-    wanted = [NewTopic(topic, settings.topic_partitions, replication, config=config) for topic in missing]
+    roomy = config | {"max.message.bytes": str(settings.max_request_bytes)}
+    wanted = [
+        NewTopic(topic, settings.topic_partitions, replication, config=roomy if topic in topics.sources else config)
+        for topic in missing
+    ]
     forbidden = []
     for topic, created in admin.create_topics(wanted, request_timeout=TIMEOUT_SECONDS).items():
         try:
             created.result()
         except KafkaException as error:
+            missing.remove(topic)
+            if error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS or topic in topics.optional:
+                continue
             if error.args[0].code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
                 forbidden.append(topic)
-            elif error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            else:
                 raise SettingError(f"Kafka would not create {topic}: {error.args[0].str()}") from None
     if forbidden:
         raise SettingError(

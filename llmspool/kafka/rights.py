@@ -12,7 +12,7 @@ from llmspool.kafka.provisioning import TIMEOUT_SECONDS, read_cluster
 from llmspool.kafka.topics import Topics
 from llmspool.settings import SettingError, Settings
 
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 # A cluster sets up its coordinators when it is first asked about a group.
 _COORDINATOR_NOT_READY = (
     KafkaError.COORDINATOR_NOT_AVAILABLE,
@@ -26,6 +26,7 @@ class Need(NamedTuple):
     name: str
     operations: tuple[str, ...]
     purpose: str
+    optional: bool = False
 
 
 def needs(topics: Topics) -> list[Need]:
@@ -37,16 +38,28 @@ def needs(topics: Topics) -> list[Need]:
             if topic == queue.retry_topic:
                 yield f"retries of {jobs}"
 
-    return [
+    wanted = [
         *(Need("topic", topic, ("Read", "Write"), ", ".join(carried_by(topic))) for topic in topics.consumed),
         Need("topic", topics.dead_letters, ("Write",), "dead letters"),
         Need("group", topics.worker_group, ("Read",), "the workers"),
     ]
+    for each in topics.pipelines.values():
+        title = f"the pipeline {each.name}" if each.config else "submitting by Kafka"
+        wanted.append(Need("topic", each.source, ("Read",), title, each.optional))
+        wanted += [Need("topic", topic, ("Write",), f"results of {title}", each.optional) for topic in each.outputs]
+        wanted.append(Need("group", each.group, ("Read",), title, each.optional))
+    merged: dict[tuple[str, str], Need] = {}
+    for need in wanted:
+        if (first := merged.setdefault(need[:2], need)) != need:
+            operations = tuple(sorted({*first.operations, *need.operations}))
+            purpose, optional = f"{first.purpose}, {need.purpose}", first.optional and need.optional
+            merged[need[:2]] = Need(need.resource, need.name, operations, purpose, optional)
+    return list(merged.values())
 
 
-def find_missing(settings: Settings) -> list[str]:
+def find_missing(settings: Settings, *, optional: bool = False) -> list[str]:
     """One line for each topic or right that is missing. It produces nothing and joins no group."""
-    wanted = needs(Topics(settings))
+    wanted = [need for need in needs(Topics(settings)) if need.optional == optional]
     admin = new_admin(settings)
     read_cluster(admin)
     return [f"{need.resource} {need.name}: {fault}" for need in wanted if (fault := _fault(admin, need))]
@@ -59,7 +72,7 @@ def _fault(admin: AdminClient, need: Need) -> str | None:
         cause: KafkaError = error.args[0]
         if cause.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             return "does not exist"
-        if cause.code() not in _DENIED:
+        if cause.code() not in DENIED:
             raise SettingError(f"Kafka would not describe the {need.resource} {need.name}: {cause.str()}") from None
         hidden = ", so Kafka does not say whether it exists" if need.resource == "topic" else ""
         return f"no right to {' or '.join(need.operations)}{hidden}"

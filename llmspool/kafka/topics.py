@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from llmspool.pipelines.layout import check_layout, pipelines_of
 from llmspool.settings import SettingError, Settings
 
 DEFAULT_LANE = "default"
@@ -47,11 +48,21 @@ class Topics:
         self.by_name = {queue.name: queue for queue in self.queues}
         self.consumed = list(dict.fromkeys(topic for queue in self.queues for topic in queue[1:]))
         self.internal = {*self.consumed, self.dead_letters, self.submit}  # No result may be sent to these.
-        self.all = [*self.consumed, self.dead_letters, self.submit, self.results]
+        self.pipelines = pipelines_of(settings, self.submit, self.results)
+        self.outputs = list(dict.fromkeys(topic for each in self.pipelines.values() for topic in each.outputs))
+        submit = [self.submit] if settings.submit_enabled else []
+        self.all = list(dict.fromkeys([*self.consumed, self.dead_letters, *submit, *self.outputs]))
+        # The pipelines' sources that others write and own.
+        self.sources = list(dict.fromkeys(p.source for p in self.pipelines.values() if p.source not in self.all))
+        required = {topic for each in self.pipelines.values() if not each.optional for topic in each.topics}
+        self.optional = {self.submit, self.results} - required
         if self.dead_letters in self.consumed:  # Each dead letter would be read as unreadable, and cause another.
             raise SettingError(
                 f"LLMSPOOL_DEAD_LETTER_TOPIC: workers read {self.dead_letters}; dead letters need a topic of their own"
             )
+        if self.submit in (*self.consumed, self.dead_letters):
+            raise SettingError(f"LLMSPOOL_SUBMIT_TOPIC: {self.submit} is in use; submissions need a topic of their own")
+        check_layout(self.pipelines, self.internal, self.worker_group)
 
     def _task_queue(self, settings: Settings, lane: str, model: str) -> Queue:
         """A model's own topics serve its default lane."""

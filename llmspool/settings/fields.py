@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from llmspool.settings.batches import BatchSettings
 from llmspool.settings.content import ContentSettings
@@ -11,6 +11,7 @@ from llmspool.settings.diagnosis import DiagnosisSettings
 from llmspool.settings.limits import LaneSettings
 from llmspool.settings.models import ModelSettings
 from llmspool.settings.monitoring import MonitoringSettings
+from llmspool.settings.pipelines import SUBMIT, PipelineSettings, PromptSettings
 from llmspool.settings.values import (
     ApiKey,
     BaseUrl,
@@ -49,8 +50,6 @@ class Settings(ContentSettings, BatchSettings, MonitoringSettings, DiagnosisSett
     dead_letter_topic: TopicName | None = None
     webhooks_topic: TopicName | None = None
     webhooks_retry_topic: TopicName | None = None
-    submit_topic: TopicName | None = None
-    submit_tenant: Name = "default"
     worker_group: TopicName | None = None
     topic_partitions: int = Field(12, ge=1)
     topic_replication: int | None = Field(None, ge=1)
@@ -61,6 +60,14 @@ class Settings(ContentSettings, BatchSettings, MonitoringSettings, DiagnosisSett
     model_name: str | None = None
     models: dict[Name, ModelSettings] = {}
     default_model: str | None = None
+
+    submit_enabled: bool = True
+    submit_topic: TopicName | None = None
+    submit_group: TopicName | None = None
+    submit_tenant: Name = "default"
+    message_types: dict[str, PromptSettings] = {}
+    pipelines: dict[Name, PipelineSettings] = {}
+    schema_registry: dict[str, int | SecretStr] = Field({}, repr=False)
 
     lanes: dict[Name, LaneSettings] = {}
     currency: str = Field("USD", min_length=1, max_length=16)
@@ -126,6 +133,24 @@ class Settings(ContentSettings, BatchSettings, MonitoringSettings, DiagnosisSett
         for name, share in STANDARD_SHARES.items():
             if "share" not in self.lanes[name].model_fields_set:
                 self.lanes[name].share = share
+        return self
+
+    @model_validator(mode="after")
+    def _check_pipelines(self) -> Self:
+        if SUBMIT in self.pipelines:
+            raise ValueError(f"pipelines.{SUBMIT}: that is the name of the built-in pipeline; choose another")
+        for name, pipeline in self.pipelines.items():
+            if pipeline.format in ("avro", "json_schema") and "url" not in self.schema_registry:
+                raise ValueError(f"pipelines.{name}.format: {pipeline.format} needs LLMSPOOL_SCHEMA_REGISTRY__URL")
+            if self.models and not (pipeline.model or self.default_model):
+                raise ValueError(f"pipelines.{name}.model: is required, since there is no default model")
+        known = {*self.models, *(model.name for model in self.models.values())}
+        for table in ("pipelines", "message_types"):
+            for name, each in getattr(self, table).items():
+                if self.models and each.model not in (None, *known):
+                    raise ValueError(f"{table}.{name}.model: no model is called {each.model!r}")
+                if each.lane not in (None, *self.lanes):
+                    raise ValueError(f"{table}.{name}.lane: no lane is called {each.lane!r}")
         return self
 
     @cached_property

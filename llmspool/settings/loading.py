@@ -75,6 +75,10 @@ def _read_config(path: str | None) -> dict[str, Any]:
         raise SettingError(f"LLMSPOOL_CONFIG: {path} cannot be read as UTF-8 TOML: {error}") from None
     if unknown := sorted(config.keys() - Settings.model_fields.keys()):
         raise SettingError(f"LLMSPOOL_CONFIG: {path} has unknown settings: {', '.join(unknown)}")
+    for table in (config.get("pipelines"), config.get("message_types")):
+        for each in table.values() if isinstance(table, dict) else ():
+            if isinstance(each, dict) and isinstance(each.get("response_schema"), str):
+                each["response_schema"] = str(Path(path).parent / each["response_schema"])
     return config
 
 
@@ -83,7 +87,7 @@ def _describe(error: ErrorDetails) -> str:
     match error["loc"]:
         case ():
             return message
-        case ("models" | "lanes" | "kafka" | "s3" | "pipelines", _, *_):
+        case ("models" | "lanes" | "kafka" | "s3" | "pipelines" | "message_types" | "schema_registry", _, *_):
             return f"{'.'.join(map(str, error['loc']))}: {message}"
         case _:
             return f"{variable_name(str(error['loc'][0]))}: {message}"

@@ -8,12 +8,13 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from llmspool.db.database import FIRST_ID, Transaction, array
 from llmspool.jobs.dispatch import start_new_run
-from llmspool.models.prices import LIKELY_COST, price_parameters
 from llmspool.ordering import turns
+from llmspool.pipelines.revival import find_unread, revive
 from llmspool.refusals import Conflict, FieldError, Forbidden, Invalid, Refusal
 from llmspool.spool import Spool
 from llmspool.tasks.admission import choose_model
-from llmspool.tasks.reading import VISIBLE, Page, conditions, lock_task, read_page, read_task
+from llmspool.tasks.reading import VISIBLE, Page, checked_id, conditions, lock_task, read_page, read_task
+from llmspool.tasks.requeue_cost import cost_of_new, cost_of_stored
 from llmspool.tasks.submission import Label
 from llmspool.tasks.view import TaskRow
 from llmspool.tenants.load import count_change, lock_tenants, overloaded, room_of
@@ -76,6 +77,12 @@ class RequeueTally(Tally):
         None, description="Of one call each, with answers as long as their caps. Null if no model has prices."
     )
 
+    def add(self, count: int, passed_over: int, cost: float | None) -> None:
+        self.count += count
+        self.passed_over += passed_over
+        if cost is not None:
+            self.estimated_cost = round((self.estimated_cost or 0) + cost, 9)
+
 
 async def list_dead_letters(
     spool: Spool, tenant: str | None, wanted: DeadLetterFilter, cursor: UUID | None, limit: int
@@ -87,6 +94,11 @@ async def list_dead_letters(
 
 async def requeue(spool: Spool, tenant: str | None, task_id: str, model: str | None = None) -> TaskRow:
     """Starts a new run of a failed task, dismissed or not."""
+    if unread := await find_unread(spool.db, tenant, [checked_id(task_id)]):
+        async for revival in revive(spool, unread, model):
+            if revival.refusals:
+                raise revival.refusals[0]
+        return await read_task(spool.db, tenant, task_id)
     async with spool.db.transaction() as tx:
         task = await _lock_failed(tx, tenant, task_id)
         owner = (await lock_tenants(tx, [task.tenant]))[task.tenant]
@@ -109,8 +121,11 @@ async def requeue_many(spool: Spool, tenant: str | None, selection: RequeueSelec
         raise Invalid(FieldError("to_model", "is not configured"))
     tally, owners = RequeueTally(dry_run=selection.dry_run), dict[str, Tenant]()
     async for ids in _pages(spool, tenant, selection, tally):
+        unread = await find_unread(spool.db, tenant, ids)
+        async for revival in revive(spool, unread, selection.to_model, dry_run=selection.dry_run):
+            tally.add(len(revival.tasks), len(revival.refusals), await cost_of_new(spool, revival.tasks))
         async with spool.db.transaction() as tx:
-            letters = await _lock_dead(tx, tenant, ids)
+            letters = await _lock_dead(tx, tenant, list(set(ids) - {letter.id for letter in unread}))
             fresh = await lock_tenants(tx, {owner for _, owner, _, _ in letters})
             owners = fresh | owners if selection.dry_run else fresh  # A dry run remembers the room it took.
             chosen: dict[str, str] = {}
@@ -119,12 +134,10 @@ async def requeue_many(spool: Spool, tenant: str | None, selection: RequeueSelec
                 if _why_not_requeue(spool, owners[owner], model, lane) is None:
                     owners[owner].unfinished += 1
                     chosen[task_id] = model
-            if (cost := await _estimate_cost(spool, tx, chosen)) is not None:
-                tally.estimated_cost = round((tally.estimated_cost or 0) + cost, 9)
+            cost = await cost_of_stored(spool, tx, chosen)
             if not selection.dry_run:
                 await _requeue(spool, tx, list(chosen), selection.to_model)
-        tally.count += len(chosen)
-        tally.passed_over += len(letters) - len(chosen)
+        tally.add(len(chosen), len(letters) - len(chosen), cost)
     return tally
 
 
@@ -189,18 +202,6 @@ async def _lock_failed(tx: Transaction, tenant: str | None, task_id: str) -> Tas
     if task.status != "failed":
         raise Conflict(f"The task is not a dead letter: its status is {task.status}.")
     return task
-
-
-async def _estimate_cost(spool: Spool, tx: Transaction, model_of: dict[str, str]) -> float | None:
-    costs = []
-    for model in set(model_of.values()):
-        [(cost,)] = await tx.fetch(
-            f"SELECT sum({LIKELY_COST}) FROM llmspool.tasks AS job WHERE id = ANY (%(ids)s::uuid[])",
-            price_parameters(spool.settings.models[model])
-            | {"ids": array(task_id for task_id, each in model_of.items() if each == model)},
-        )
-        costs += [] if cost is None else [cost]
-    return sum(costs) if costs else None
 
 
 async def _requeue(spool: Spool, tx: Transaction, ids: Sequence[str], model: str | None) -> None:

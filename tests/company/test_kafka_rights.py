@@ -43,8 +43,13 @@ def test_everything_works_with_exactly_the_printed_rights(deploy, secured, user,
     assert spool.jobs_topic in refused.stderr and "`llmspool topics`" in refused.stderr
 
     needs = json.loads(spool.command("topics", "--json", kafka_bootstrap_servers=None).stdout)["needs"]
-    secured.create_topics(need["name"] for need in needs if need["resource"] == "topic")
-    secured.allow(user, [(need["resource"], need["name"], each) for need in needs for each in need["operations"]])
+
+    def grant(*, optional):
+        chosen = [need for need in needs if need["optional"] == optional]
+        secured.create_topics(need["name"] for need in chosen if need["resource"] == "topic")
+        secured.allow(user, [(need["resource"], need["name"], each) for need in chosen for each in need["operations"]])
+
+    grant(optional=False)  # As after an upgrade from a release that had no submit topic.
     eventually(lambda: spool.command("topics", "--check", **login).returncode == 0)
     assert spool.command("migrate", **login).stdout.endswith("All topics exist.\n")
 
@@ -62,12 +67,19 @@ def test_everything_works_with_exactly_the_printed_rights(deploy, secured, user,
     assert json.loads(letter.value())["task_id"] == dead["id"]
     assert spool.api.wait(lost)["status"] == "succeeded"
     eventually(lambda: sum(map(spool.lag, spool.topics.consumed)) == 0)
-    assert not any("uthoriz" in role.log_path.read_text() for role in spool.roles)
+    eventually(lambda: spool.admin.get("/admin/pipelines/submit").json()["state"] == "waiting")
+    assert spool.admin.get("/admin/pipelines/submit").json()["waiting"]["reason"] == "kafka_rights"
+
+    grant(optional=True)
+    spool.produce(spool.topics.submit, json.dumps({"task_id": "by-kafka", "prompt": unique()}))
+    [result] = eventually(lambda: spool.messages(spool.topics.results))
+    assert json.loads(result.value())["data"]["external_id"] == "by-kafka"
+    assert not any(word in role.log_path.read_text() for role in spool.roles for word in ("uthoriz", "pipeline waits"))
 
 
 def test_check_names_each_missing_topic_and_right(deploy, secured, user, login):
     spool = deploy(migrate=False, cluster=secured, jobs_topic=(one := unique()), lanes={"batch": {"topic": one}})
-    jobs, retries, webhooks, webhook_retries, dead = spool.topics.all
+    jobs, retries, webhooks, webhook_retries, dead, submit, results = spool.topics.all
     group = spool.topics.worker_group
     secured.create_topics([jobs, retries, webhooks, webhook_retries])
     granted = {jobs: ["Read", "Write"], retries: ["Read"], webhooks: ["Write"], dead: ["Write"]}
@@ -83,7 +95,9 @@ def test_check_names_each_missing_topic_and_right(deploy, secured, user, login):
     eventually(lambda: find_missing(settings) == expected)
     secured.allow(user, [("group", group, "Describe")])  # Enough to see it, not to join it.
     checked = spool.command("topics", "--check", **login)
-    assert (checked.returncode, checked.stdout.splitlines()) == (1, expected)
+    assert (checked.returncode, checked.stdout.splitlines()[:5]) == (1, expected)
+    optional = [line for line in checked.stdout.splitlines() if line.endswith("(needed only to submit by Kafka)")]
+    assert [line.split()[1] for line in optional] == [f"{submit}:", f"{results}:", f"{spool.name}.pipeline.submit:"]
 
 
 @pytest.mark.parametrize(
@@ -110,8 +124,11 @@ def test_the_table_lists_a_shared_topic_once_and_needs_no_broker(deploy):
     printed = deploy(migrate=False).command(
         "topics", shared_topic="s", topic_prefix="llm", kafka_bootstrap_servers=None
     )
-    assert [line.split()[:3] for line in printed.stdout.splitlines()[1:4]] == [
+    assert [line.split()[:3] for line in printed.stdout.splitlines()[1:7]] == [
         ["topic", "s", "Read,"],
         ["topic", "llm.jobs.dlq", "Write"],
         ["group", "llm.workers", "Read"],
+        ["topic", "llm.submit", "Read"],
+        ["topic", "llm.results", "Write"],
+        ["group", "llm.pipeline.submit", "Read"],
     ]

@@ -64,7 +64,7 @@ def test_one_topic_carries_two_models_their_retries_and_the_webhooks(deploy, scr
     earlier.stop()
     spool.sql("DELETE FROM outbox")  # As if published to the topic of the earlier settings.
     spool.start(*KINDS)
-    assert spool.topics.all == [topic, spool.topics.dead_letters]
+    assert spool.topics.all == [topic, spool.topics.dead_letters, spool.topics.submit, spool.topics.results]
     key = unique()
     slow = spool.api.submit({"gate": key})
     for model in ("default", "other"):
