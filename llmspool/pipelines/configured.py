@@ -61,7 +61,7 @@ class ConfiguredShaper(Shaper):
         except Refusal as refusal:
             raise Blocked("not_allowed", str(refusal)) from None
 
-    def task_of(self, record: Record, terms: Terms, traceparent: str | None) -> NewTask | None:
+    def task_of(self, record: Record, terms: Terms) -> NewTask | None:
         if record.value is None:  # A tombstone.
             return None
         fields = as_fields(self._read(record))
@@ -91,7 +91,6 @@ class ConfiguredShaper(Shaper):
         carried = self._carry(view, chained)
         return task._replace(
             origin=record.origin,
-            traceparent=traceparent,
             metadata=self._metadata,
             external_id=external_id,
             idempotency=self._idempotency(once) if once else None,

@@ -32,7 +32,7 @@ class Shaper(ABC):
         self.model = model
 
     @abstractmethod
-    def task_of(self, record: Record, terms: Terms, traceparent: str | None) -> NewTask | None:
+    def task_of(self, record: Record, terms: Terms) -> NewTask | None:
         """Raises a Refusal."""
 
     @abstractmethod
@@ -61,14 +61,16 @@ class Shaper(ABC):
 
     def shape(self, record: Record, terms: Terms) -> Outcome:
         limit = self.spool.settings.max_request_bytes
-        traceparent = traceparent_for_task(record.headers.get("traceparent"))
+        header = record.headers.get("traceparent")
         try:
             if len(record.value or b"") > limit:
                 raise TooLarge(f"The record is over the limit of {limit:,} bytes.")
-            task = self.task_of(record, terms, traceparent)
-            if task and len(task.body) > limit:
+            if (task := self.task_of(record, terms)) is None:
+                return None
+            if len(task.body) > limit:
                 raise TooLarge(f"The request made from the record is over the limit of {limit:,} bytes.")
-            return task
+            traceparent = traceparent_for_task(header or task.traceparent)
+            return task if traceparent == task.traceparent else task._replace(traceparent=traceparent)
         except Unavailable:
             raise
         except Refusal as refusal:
@@ -76,6 +78,7 @@ class Shaper(ABC):
         except _UNFORESEEN as error:
             log.now_and_then("a record has an unforeseen shape", pipeline=self.pipeline.name, **log.describe(error))
             reason = f"The record could not be made into a task: {type(error).__name__}."
+        traceparent = traceparent_for_task(header)
         failure = BornFailed(record.origin, reason, callback_topic=self.pipeline.output, traceparent=traceparent)
         return self.addressed(failure, record, terms)
 

@@ -19,7 +19,7 @@ from llmspool.tasks.admission import NewTask, admit
 from llmspool.tasks.idempotency import Idempotency, hash_key
 from llmspool.tasks.submission import Submission
 from llmspool.tasks.unreadable import BornFailed
-from llmspool.telemetry.tracing import traceparent_for_task
+from llmspool.telemetry.tracing import valid_traceparent
 
 if TYPE_CHECKING:
     from llmspool.pipelines.templates import Prompt
@@ -32,17 +32,14 @@ class SubmissionShaper(Shaper):
 
         return {name: Prompt(config) for name, config in self.spool.settings.message_types.items()}
 
-    def task_of(self, record: Record, terms: Terms, traceparent: str | None) -> NewTask:
+    def task_of(self, record: Record, terms: Terms) -> NewTask:
         raw = record.value or b""
         if not isinstance(fields := read_json(raw), dict):
             raise Invalid(FieldError("record", "must be a JSON object"))
         if "taskId" in fields or "content" in fields:
             if misplaced := sorted(name for name in NOT_IN_ENVELOPE.intersection(fields) if fields[name] is not None):
                 raise Invalid(FieldError(misplaced[0], "is not a field of a message with taskId and content"))
-            envelope = parse_model(Envelope, raw)
-            task = self._from_envelope(envelope, terms)
-            if envelope.trace_id and "traceparent" not in record.headers:
-                traceparent = traceparent_for_task(envelope.trace_id)
+            task = self._from_envelope(parse_model(Envelope, raw), terms)
         elif "task_id" in fields:
             message = parse_model(MinimalMessage, raw)
             if message.external_id or message.idempotency_key:
@@ -52,7 +49,7 @@ class SubmissionShaper(Shaper):
         else:
             task = self._admit(parse_model(Submission, raw), terms)
         topic = task.callback_topic or self.pipeline.output
-        return task._replace(origin=record.origin, traceparent=traceparent, callback_topic=topic)
+        return task._replace(origin=record.origin, callback_topic=topic)
 
     def _admit(self, submission: Submission, terms: Terms) -> NewTask:
         submission.model = self.model or submission.model
@@ -87,6 +84,7 @@ class SubmissionShaper(Shaper):
         return self._admit(submission, terms)._replace(
             metadata=to_json({name: value for name, value in notes.items() if value}),
             idempotency=Idempotency(hash_key(terms.tenant.name, envelope.task_id), fingerprint, "taskId"),
+            traceparent=valid_traceparent(envelope.trace_id),
         )
 
     def addressed(self, failure: BornFailed, record: Record, terms: Terms) -> BornFailed:

@@ -35,6 +35,10 @@ class Piped(Deployment):
         super().__init__(*parts, **settings)
         self.producer = Producer({"bootstrap.servers": self.settings.kafka_bootstrap_servers, "linger.ms": 0})
 
+    def close(self):
+        super().close()
+        self.producer.close()
+
     def send(self, topic, *values, **options):
         for value in values:
             self.producer.produce(topic, json.dumps(value) if isinstance(value, dict) else value, **options)

@@ -88,7 +88,7 @@ def test_the_log_example_remembers_each_service(piped, scripted):
 def test_the_image_example_takes_records_of_3_mb(piped, scripted):
     run_example(piped, "image-moderation")
     piped.events("uploads.review", 2)
-    image = json.loads(scripted.calls("May this image")[0]["body"])["messages"][0]["content"][1]["image_url"]["url"]
+    image = json.loads(scripted.calls("May this image")[0]["body"])["messages"][-1]["content"][1]["image_url"]["url"]
     assert image.startswith("data:image/png;base64,iVBOR") and len(image) > 3_000_000
     assert piped.count("task_requests", "object IS NOT NULL") == 2
 
