@@ -12,7 +12,6 @@ from opentelemetry.trace import SpanKind
 from llmspool.deliveries.kind import DeliveryDetails
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Claim, Failure, NotCalled, Origin, Outcome, Success
-from llmspool.settings import ModelSettings
 from llmspool.spool import Spool
 from llmspool.tasks.kind import TaskDetails
 from llmspool.telemetry.spans import Spans, finish, job_attributes, position_attributes, traceparent_of
@@ -68,6 +67,8 @@ class TracedCaller(Caller):
         self._error_type = outcome.error_type
         if not isinstance(outcome, NotCalled):  # Nothing was sent, and a span that never ends is never exported.
             answer = _answer_attributes(outcome) if self.model and span.is_recording() else {}
+            if operation := answer.get("gen_ai.operation.name"):
+                span.update_name(f"{operation} {attributes['gen_ai.request.model']}")
             finish(span, outcome.error_type, answer | {"http.response.status_code": outcome.http_status})
         return outcome
 
@@ -87,11 +88,14 @@ class TracedCaller(Caller):
             return "POST", attributes | _server(DeliveryDetails._make(claim.details).url)
         model, task = self._settings.models[self.model], TaskDetails._make(claim.details)
         provider = provider_of(model)
-        return f"chat {model.name}", _server(model.base_url) | {
-            "gen_ai.operation.name": "chat",
+        request = _parsed(task.body if self._processing.is_recording() else b"")
+        operation = "embeddings" if "input" in request else "chat"
+        cap = (as_count(request.get("max_tokens")) or model.max_tokens) if "messages" in request else None
+        return f"{operation} {model.name}", _server(model.base_url) | {
+            "gen_ai.operation.name": operation,
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
             "gen_ai.request.model": model.name,
-            "gen_ai.request.max_tokens": _token_cap(model, task) if self._processing.is_recording() else None,
+            "gen_ai.request.max_tokens": cap,
             "llmspool.model": self.model,
             "llmspool.lane": task.lane,
         }
@@ -103,15 +107,12 @@ def _server(url: str) -> dict[str, Any]:
     return {"server.address": parts.host, "server.port": parts.port or (443 if parts.scheme == "https" else 80)}
 
 
-def _token_cap(model: ModelSettings, task: TaskDetails) -> int | None:
-    """A request in the content store is not fetched for this."""
-    return (as_count(_parsed(task.body).get("max_tokens")) or model.max_tokens) if task.body else None
-
-
 def _answer_attributes(outcome: Outcome) -> dict[str, Any]:
     result, response = map(_parsed, (outcome.result, outcome.response) if isinstance(outcome, Success) else (b"", b""))
     finish_reason = _name(result.get("finish_reason"))
     return {
+        # A request in the content store is not fetched for its span, so only the answer tells.
+        "gen_ai.operation.name": "embeddings" if response.get("object") == "list" else None,
         "gen_ai.response.id": _name(response.get("id")),
         "gen_ai.response.model": _name(result.get("model")),
         "gen_ai.response.finish_reasons": finish_reason and [finish_reason],

@@ -26,6 +26,11 @@ class Collector(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def watch(self, deployment, **further):
+        """For the roles that it starts from now on."""
+        lines = [f"{name}={value}\n" for name, value in (self.variables | further).items()]
+        (deployment.data_dir / ".env").write_text("".join(lines))
+
     def trace(self, trace_id):
         return sorted((span for span in self.spans if span.trace == trace_id), key=lambda span: span.start)
 

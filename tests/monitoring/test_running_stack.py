@@ -29,8 +29,7 @@ def stack(data_dir, postgres, kafka, scripted, collector):
     models = {"default": {"base_url": scripted.base_url, "name": "watched", "provider": "vllm", **prices}}
     settings = QUICK | {"models": models, "model_base_url": None, "model_name": None, "metrics_cache_seconds": 0}
     with contextlib.closing(Deployment(data_dir, postgres, kafka, scripted, **settings)) as stack:
-        variables = collector.variables | {"OTEL_EXPORTER_OTLP_HEADERS": "x-key=from-dotenv"}
-        (stack.data_dir / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
+        collector.watch(stack, OTEL_EXPORTER_OTLP_HEADERS="x-key=from-dotenv")
         stack.migrate()
         stack.start(*KINDS)
         eventually(lambda: Scrape.of(stack.roles[0])("consumer_lag") == Scrape.of(stack.roles[1])("consumer_lag") == 0)

@@ -11,16 +11,16 @@ from tests.monitoring.collector import Collector, Scrape
 
 
 @pytest.fixture
-def collector(monkeypatch):
+def collector():
     with started(Collector()) as collector:
-        for name, value in collector.variables.items():
-            monkeypatch.setenv(name, value)
         yield collector
 
 
 def test_a_canary_appears_in_no_log_metric_trace_or_message(deploy, scripted, postgres, collector):
     canary = unique("canary")
-    spool = deploy(*KINDS, api_key=f"{canary}-api", admin_key=f"{canary}-admin", model_api_key=f"{canary}-provider")
+    spool = deploy(api_key=f"{canary}-api", admin_key=f"{canary}-admin", model_api_key=f"{canary}-provider")
+    collector.watch(spool)
+    spool.start(*KINDS)
     api, hook = spool.api, scripted.webhook_url(canary, {"status": 410, "raw": canary})
     everywhere = {"prompt": canary, "metadata": {canary: canary}, "external_id": canary, "webhook_url": hook}
     for number, step in enumerate(
