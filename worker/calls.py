@@ -108,7 +108,7 @@ class Calls:
     async def _store(self, reports: list[Report]) -> list[None]:
         with watched("settle", asyncio.current_task()):
             await until_database_answers("settle", partial(settle, self._spool.db, self.kind, self.worker, reports))
-        count_usage(self.kind, reports)
+        count_usage(self.kind, [report for report in reports if type(report.outcome) is not NotCalled])
         return [None] * len(reports)
 
     def _log(self, report: Report) -> None:

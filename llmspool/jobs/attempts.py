@@ -6,7 +6,7 @@ from typing import Literal
 
 from llmspool.db.database import Transaction, array, records
 from llmspool.db.signals import Signal
-from llmspool.jobs.counting import count_attempts, summary_of_attempts
+from llmspool.jobs.counting import count_attempts
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Report
 from llmspool.models.usage import add_attempts
@@ -18,11 +18,11 @@ _LATER_TRUTH = """
 _USED = "tenant, model, started_at, input_tokens, output_tokens, cost, possibly_billed, possible_cost"
 
 
-async def record_attempts(tx: Transaction, kind: JobKind, worker: str, reports: Sequence[Report]) -> None:
+async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report]) -> None:
     """A call first recorded as lost or aborted gets its real outcome if that turns up after all."""
     if not reports:
         return
-    summary = await tx.fetch(
+    await tx.execute(
         f"""
         WITH written AS (
             INSERT INTO llmspool.attempts AS earlier (
@@ -47,8 +47,8 @@ async def record_attempts(tx: Transaction, kind: JobKind, worker: str, reports: 
                 SELECT {_USED} FROM llmspool.attempts WHERE (job_id, dispatch) = (written.job_id, written.dispatch)
                 LIMIT 1
             ) AS before WHERE replaced
-        ), used AS ({add_attempts("changes")})
-        {summary_of_attempts("written WHERE NOT replaced")}
+        )
+        {add_attempts("changes")}
         """,
         {
             "worker": worker,
@@ -79,7 +79,6 @@ async def record_attempts(tx: Transaction, kind: JobKind, worker: str, reports: 
             ),
         },
     )
-    tx.after_commit(partial(count_attempts, kind, summary))
 
 
 async def close_running_attempts(
@@ -88,7 +87,7 @@ async def close_running_attempts(
     """Records the calls of those jobs that are running, since their workers may never report."""
     if not ids:
         return
-    summary = await tx.fetch(
+    models = await tx.fetch(
         f"""
         WITH written AS (
             INSERT INTO llmspool.attempts (
@@ -98,13 +97,13 @@ async def close_running_attempts(
             SELECT id, dispatch, run, attempts, tenant, claimed_at, clock_timestamp(), %(outcome)s, %(billable)s,
                 worker, {kind.model}, {kind.reserved_cost}
             FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[]) AND lease_until IS NOT NULL
-            RETURNING {_USED}, outcome, error_type, 1 AS sign
+            RETURNING {_USED}, 1 AS sign
         ), used AS ({add_attempts("written")})
-        {summary_of_attempts("written")}
+        SELECT model FROM written
         """,
         {"ids": array(ids), "outcome": outcome, "billable": kind.billable},
     )
-    tx.after_commit(partial(count_attempts, kind, summary))
+    tx.after_commit(partial(count_attempts, kind, [(model, outcome, None, kind.billable) for (model,) in models]))
 
 
 async def abort_calls(tx: Transaction, kind: JobKind, ids: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from llmspool.db.database import Transaction, records
+from llmspool.db.database import Transaction, array, records
 from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.counting import count_endings
 from llmspool.jobs.kind import Ending, JobKind
@@ -13,7 +13,7 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
     if not endings:
         return
     await abort_calls(tx, kind, [ending.id for ending in endings if ending.during_call])
-    summary = await tx.fetch(
+    rows = await tx.fetch(
         f"""
         WITH ended AS (
             UPDATE {kind.table} AS job SET
@@ -22,21 +22,26 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
                 hold_group = NULL {kind.end_changes}
             FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error_type text, error_message text)
             WHERE job.id = given.id
-            RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up,
-                {kind.queue_name} AS ended_in, job.status AS ended_as, job.error_type AS ended_by,
-                CASE WHEN job.status = 'succeeded' AND job.run = 1 THEN now() - job.created_at END AS took
+            RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up
         ), along AS ({kind.along_with_end})
-        SELECT ended_in, ended_as, ended_by, count(*),
-            array_agg(date_part('epoch', took)) FILTER (WHERE took IS NOT NULL),
-            array_agg(id::text) FILTER (WHERE has_follow_up)
-        FROM ended GROUP BY 1, 2, 3
+        SELECT id FROM ended WHERE has_follow_up
         """,
         {
             "endings": records(
                 {"id": job_id, "status": status, "error_type": error_type, "error_message": error_message}
-                for job_id, status, error_type, error_message, _, _ in endings
+                for job_id, status, error_type, error_message, _, _, _ in endings
             )
         },
     )
-    tx.after_commit(partial(count_endings, summary))
-    await kind.after_end(tx, endings, [job_id for *_, follow_up in summary for job_id in follow_up or ()])
+    await _count(tx, kind, endings)
+    await kind.after_end(tx, endings, [job_id for (job_id,) in rows])
+
+
+async def _count(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None:
+    counted = [(each.queue, each.status, each.error_type) for each in endings if each.queue]
+    if len(counted) < len(endings):
+        counted += await tx.fetch(
+            f"SELECT {kind.queue_name}, status, error_type FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[])",
+            {"ids": array(each.id for each in endings if not each.queue)},
+        )
+    tx.after_commit(partial(count_endings, counted))

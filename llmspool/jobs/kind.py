@@ -18,6 +18,7 @@ class Ending(NamedTuple):
     error_message: str | None = None
     success: Success | None = None
     during_call: bool = False  # Some worker has yet to stop it.
+    queue: str | None = None  # Giving it saves a look-up.
 
 
 class JobKind(ABC):

@@ -54,17 +54,17 @@ async def claim(
             worker = %(worker)s, claimed_at = clock_timestamp(), started_at = coalesce(started_at, now()),
             hold_group = NULL {kind.claim_changes}
         WHERE id = ANY (ARRAY(SELECT id FROM claimable))
-        RETURNING (SELECT bool_or(released) FROM claimable), {kind.queue_name},
-            greatest(date_part('epoch', job.claimed_at - job.due_at), 0),
-            job.id, job.dispatch, job.run, job.attempts, job.failures, job.throttles, job.claimed_at, job.tenant,
-            {kind.reserved_cost}, job.traceparent, {kind.claim_columns}
+        RETURNING (SELECT bool_or(released) FROM claimable), job.id, job.dispatch, job.run, job.attempts,
+            job.failures, job.throttles, job.claimed_at, job.tenant, {kind.reserved_cost}, job.traceparent,
+            {kind.queue_name}, date_part('epoch', job.claimed_at - job.due_at), {kind.claim_columns}
         """,
         {"jobs": references(jobs), **claimant._asdict(), **terms},
     )
     if rows and rows[0][0]:
         tx.signal(Signal.ROOM_FOR_HELD)
-    tx.after_commit(partial(count_waits, [row[1:3] for row in rows]))
-    return [Claim._make((*row[3:13], row[13:])) for row in rows]
+    claims = [Claim._make((*row[1:13], row[13:])) for row in rows]
+    tx.after_commit(partial(count_waits, claims))
+    return claims
 
 
 async def renew(db: Database, kind: JobKind, jobs: Sequence[Reference], lease_seconds: float) -> list[Reference]:

@@ -22,6 +22,8 @@ class Claim(NamedTuple):
     tenant: str
     reserved_cost: float | None
     traceparent: str | None
+    queue: str
+    waited: float  # Seconds, since it was due.
     details: tuple[Any, ...]  # The kind's `claim_columns`.
 
 

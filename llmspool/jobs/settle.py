@@ -1,9 +1,11 @@
 """Stores what calls came to."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from llmspool.db.database import Database, array
 from llmspool.jobs.attempts import record_attempts
+from llmspool.jobs.counting import count_attempts
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending, JobKind
@@ -27,16 +29,18 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
         reported = {(report.claim.id, report.claim.dispatch) for report in reports}
         endings: dict[str, Ending] = {}
         again: dict[str, Dispatch] = {}
-        hints = {}
-        for claim, outcome, *_ in reports:
+        hints, first_recorded = {}, []
+        for claim, outcome, _, _, model in reports:
             open_run, running = jobs[claim.id]
+            if claim.dispatch == running and type(outcome) is not NotCalled:
+                first_recorded.append((model, outcome.name, outcome.error_type, outcome.possibly_billed))
             if isinstance(outcome, Success) and claim.run == open_run:
                 overtaken = running is not None and (claim.id, running) not in reported
-                endings[claim.id] = Ending(claim.id, "succeeded", success=outcome, during_call=overtaken)
+                endings[claim.id] = Ending(claim.id, "succeeded", None, None, outcome, overtaken, claim.queue)
             elif claim.dispatch != running:
                 stale.append((claim.id, claim.dispatch))
             elif isinstance(outcome, Failure) and outcome.retry_in is None:
-                failed = Ending(claim.id, "failed", outcome.error_type, outcome.error_message)
+                failed = Ending(claim.id, "failed", outcome.error_type, outcome.error_message, queue=claim.queue)
                 endings.setdefault(claim.id, failed)
             elif isinstance(outcome, Failure):
                 again[claim.id] = Dispatch(
@@ -56,7 +60,8 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                 if outcome.error_type:
                     endings.setdefault(claim.id, Ending(claim.id, "failed", outcome.error_type, outcome.error_message))
 
-        await record_attempts(tx, kind, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
+        await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
+        tx.after_commit(partial(count_attempts, kind, first_recorded))
         if hints:
             await kind.keep_hints(tx, hints)
         await dispatch(tx, kind, list(again.values()))  # If one ends too, its message will claim nothing.

@@ -44,9 +44,6 @@ STEP_FAILURES = Counter("step_failures", "Steps of background loops that raised.
 WAIT = Histogram("wait_seconds", "From when a job was due until a worker claimed it.", "queue", bounds=_WAIT_BOUNDS)
 CALL_SECONDS = Histogram("model_call_seconds", "How long calls to models took.", "model", bounds=_CALL_BOUNDS)
 WEBHOOK_SECONDS = Histogram("webhook_call_seconds", "How long calls to receivers took.", bounds=_CALL_BOUNDS[:10])
-TASK_SECONDS = Histogram(
-    "task_seconds", "From submission to success, for tasks never requeued.", "lane", "model", bounds=_WAIT_BOUNDS
-)
 
 KEPT = [each for each in list(globals().values()) if isinstance(each, Counter | Histogram)]
 
@@ -83,7 +80,6 @@ def start_at_zero(role: str, settings: Settings, topics: Topics) -> None:
             WAIT.start_at_zero(queues)
             CALL_SECONDS.start_at_zero(models)
             WEBHOOK_SECONDS.start_at_zero([()])
-            TASK_SECONDS.start_at_zero(pairs)
 
 
 def _results(without_error: Sequence[str], errors: Sequence[str]) -> list[Labels]:

@@ -62,7 +62,6 @@ def test_counters_start_at_zero_and_count_each_event_once(stack, scripted):
         ("model_calls_total", {"outcome": "failed", "error_type": "provider_error"}, 1),
         ("model_call_seconds_count", {}, 5),
         ("wait_seconds_bucket", {"queue": "default.default", "le": "300.0"}, 5),
-        ("task_seconds_count", {}, 2),
         ("retries_total", {"queue": "default.default", "cause": "failure"}, 1),
         ("possibly_billed_calls_total", {}, 2),
         ("possibly_billed_repeats_total", {}, 1),
