@@ -22,6 +22,7 @@ def welcome(settings: Settings, env: dict[str, str], data_dir: Path) -> str:
 llmspool is up.
 
   API        {url}  (reference at {url}/docs)
+  Console    {url}/console  (sign in with either key)
   API key    {env["LLMSPOOL_API_KEY"]}
   Admin key  {env["LLMSPOOL_ADMIN_KEY"]}
   Settings   {data_dir / ".env"}

@@ -11,10 +11,11 @@ from llmspool.db.database import Database, Transaction, array
 from llmspool.jobs.message import ID_PATTERN
 from llmspool.refusals import NotFound
 from llmspool.tasks.submission import Label
-from llmspool.tasks.view import SELECT_TASKS, STATUSES, TaskRow, read_tasks
+from llmspool.tasks.view import ENDED, SELECT_TASKS, STATUSES, TaskRow, read_tasks
 
 MAX_PAGE_BYTES = 16 * 1024 * 1024
 CLOCK_SKEW = 3600
+SHORT_QUEUE = 20_000
 _LAST_ID = UUID(int=2**128 - 1)
 VISIBLE = "(%(tenant)s::text IS NULL OR job.tenant = %(tenant)s)"
 
@@ -32,6 +33,7 @@ class TaskFilter(BaseModel):
     thread_id: Label | None = None
     created_after: AwareDatetime | None = None
     created_before: AwareDatetime | None = None
+    tenant: Label | None = Field(None, description="For an admin key, which sees every tenant's.")
 
 
 def no_such_task() -> NotFound:
@@ -83,13 +85,16 @@ def conditions(tests: Mapping[str, str], values: Mapping[str, Any]) -> str:
 
 
 async def list_tasks(db: Database, tenant: str | None, wanted: TaskFilter, cursor: UUID | None, limit: int) -> Page:
+    statuses: list[str] = [wanted.status] if wanted.status else list(STATUSES)
     values = dict(wanted) | {
         "tenant": tenant,
-        "statuses": [wanted.status] if wanted.status else list(STATUSES),
+        "owner": wanted.tenant,
+        "statuses": statuses,
         "lowest": _id_at(wanted.created_after, -CLOCK_SKEW, UUID(int=0)),
         "highest": min(cursor or _LAST_ID, _id_at(wanted.created_before, CLOCK_SKEW, _LAST_ID)),
     }
     tests = {
+        "owner": "job.tenant = ?",
         "model": "job.model = ?",
         "external_id": "job.external_id = ?",
         "ordering_key": "job.ordering_key = ?",
@@ -97,22 +102,63 @@ async def list_tasks(db: Database, tenant: str | None, wanted: TaskFilter, curso
         "created_after": "job.created_at >= ?",
         "created_before": "job.created_at < ?",
     }
-    matching = f"SELECT id FROM llmspool.tasks AS job WHERE {conditions(tests, values)}"
+    given = conditions(tests, values)
+    matching = f"SELECT id FROM llmspool.tasks AS job WHERE {given}"
+    in_range = f"{VISIBLE} AND status = ANY (%(statuses)s) AND id < %(highest)s"
     if wanted.external_id or wanted.ordering_key or wanted.thread_id:
-        return await read_page(
-            db, f"{matching} AND {VISIBLE} AND status = ANY (%(statuses)s) AND id < %(highest)s", values, limit
-        )
-    # One index serves every listing: the newest of each status and tenant are merged. Given equalities in
-    # place of the row comparisons, the planner may walk the whole primary key for a status that has no rows.
-    newest = f"""
-        SELECT id FROM llmspool.tenants AS owner, unnest(%(statuses)s::text[]) AS state, LATERAL (
+        return await read_page(db, f"{matching} AND {in_range}", values, limit)
+    if wanted.model is None:
+        return await read_page(db, _newest_of_each(matching, "statuses"), values, limit)
+    # Only ended tasks have an index by model, which spares it two writes for each task.
+    queues = await _queues_if_short(db, wanted.model)
+    found_otherwise = ENDED if queues is None else (*ENDED, "queued")
+    values |= {
+        "queues": queues or [],
+        "ended": [each for each in statuses if each in ENDED],
+        "others": [each for each in statuses if each not in found_otherwise],
+    }
+    merged = f"""
+        SELECT id FROM (
+            {_newest_of_each(f"{matching} AND finished_at IS NOT NULL", "ended")}
+            UNION ALL {_newest_of_each(matching, "others")}
+            UNION ALL SELECT id FROM (
+                SELECT * FROM llmspool.tasks
+                WHERE status = 'queued' AND NOT held AND lane || '.' || model = ANY (%(queues)s::text[]) OFFSET 0
+            ) AS job WHERE {given} AND {in_range}
+        ) AS job
+    """
+    return await read_page(db, merged, values, limit)
+
+
+async def _queues_if_short(db: Database, model: str) -> list[str] | None:
+    """A model's queues, if reading all their tasks beats looking for them in everyone's backlog."""
+    rows = await db.fetch(
+        """
+        SELECT queue, state, sum(count) FROM llmspool.job_counts
+        WHERE split_part(queue, '.', 2) = %(model)s AND state NOT IN ('running', 'dead')
+        GROUP BY 1, 2 HAVING sum(count) > 0
+        """,
+        {"model": model},
+    )
+    if any(state != "dispatched" for _, state, _ in rows) or sum(count for _, _, count in rows) > SHORT_QUEUE:
+        return None
+    return [queue for queue, _, _ in rows]
+
+
+def _newest_of_each(matching: str, statuses: str) -> str:
+    """The newest of each status and tenant, to be merged.
+
+    Given equalities in place of the row comparisons, the planner may walk the whole primary key for a status
+    that has no rows.
+    """
+    return f"""
+        SELECT id FROM llmspool.tenants AS owner, unnest(%({statuses})s::text[]) AS state, LATERAL (
             {matching} AND (status, tenant, id) >= (state, owner.name, %(lowest)s)
                 AND (status, tenant, id) < (state, owner.name, %(highest)s)
             ORDER BY status DESC, tenant DESC, id DESC LIMIT %(limit)s + 1
         ) AS job
-        WHERE owner.name = coalesce(%(tenant)s, owner.name)
+        WHERE owner.name = coalesce(%(tenant)s, %(owner)s, owner.name)
     """
-    return await read_page(db, newest, values, limit)
 
 
 def _id_at(moment: datetime | None, slack: float, otherwise: UUID) -> UUID:

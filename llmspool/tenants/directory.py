@@ -10,6 +10,13 @@ from llmspool.tenants.secrets import hash_secret
 from llmspool.tenants.tenant import SELECT_TENANTS, Tenant, tenant_from
 
 REFRESH_SECONDS = 2
+# A console session stands in for its key, while both last.
+CREDENTIALS = """
+    SELECT hash, tenant FROM llmspool.api_keys WHERE expires_at IS NULL OR expires_at > now()
+    UNION ALL
+    SELECT session.hash, tenant FROM llmspool.console_sessions AS session JOIN llmspool.api_keys AS key ON id = key_id
+    WHERE least(session.expires_at, key.expires_at) > now()
+"""
 
 
 class Caller(NamedTuple):
@@ -32,8 +39,6 @@ class Directory:
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            keys = await self._db.fetch(
-                "SELECT hash, tenant FROM llmspool.api_keys WHERE expires_at IS NULL OR expires_at > now()"
-            )
+            keys = await self._db.fetch(CREDENTIALS)
             tenants = {each.name: each for each in map(tenant_from, await self._db.fetch(SELECT_TENANTS))}
             self._callers = {key_hash: Caller(name, tenants[name or DEFAULT_TENANT]) for key_hash, name in keys}
