@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn
+from rich.text import Text
 
 from cli.output import harmless
 
@@ -18,13 +19,20 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+class _Bar(Progress):
+    def get_renderables(self) -> Iterator[RenderableType]:
+        """The figures get a line of their own, or they would squeeze the bar out of 80 columns."""
+        yield from super().get_renderables()
+        yield from (Text(task.description) for task in self.tasks)
+
+
 class Display:
     def __init__(self) -> None:
         self.currency = ""
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-        self._bar = Progress(
+        self._bar = _Bar(
             BarColumn(bar_width=None),
-            TextColumn("{task.description}", markup=False),
+            TaskProgressColumn(),
             console=self._console,
             speed_estimate_period=120,
             disable=not self._console.is_interactive,

@@ -10,12 +10,11 @@ from cli.client import ClientError
 from cli.run.prompt import Prompt
 from cli.run.server import Json
 from cli.tables.table import Row
-from llmspool.json_input import TOO_DEEP
 from llmspool.models.prices import BYTES_PER_TOKEN
 from llmspool.tasks.admission import IMAGE_TOKENS
 
 CHAT, EMBEDDINGS = "/v1/chat/completions", "/v1/embeddings"
-BATCH_FILE_KEYS = {"custom_id", "url", "body"}
+BATCH_FILE_KEYS = {"custom_id", "body"}
 _INLINE_IMAGE = re.compile(rb'"data:image/[^"]*')
 
 
@@ -77,7 +76,7 @@ def _request(endpoint: str, model: Json, body: Json, distinction: str = "") -> R
     key = hashlib.sha256(_json([endpoint, model["name"], distinction]) + text).hexdigest()[:32]
     line = b'{"custom_id":"%b","method":"POST","url":"%b","body":%b}\n' % (key.encode(), endpoint.encode(), text)
     cap = body.get("max_completion_tokens") or body.get("max_tokens") or model["max_tokens"]
-    cap = 0 if endpoint == EMBEDDINGS else cap if isinstance(cap, int) and cap < 2**31 else None
+    cap = 0 if endpoint == EMBEDDINGS else cap if isinstance(cap, int) and 0 < cap < 2**31 else None
     return Request(key, endpoint, model["id"], _tokens(text), cap, line)
 
 
@@ -88,7 +87,4 @@ def _tokens(text: bytes) -> int:
 
 
 def _json(value: Any) -> bytes:
-    try:
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode(errors="replace")
-    except RecursionError:
-        raise ValueError(f"The line {TOO_DEEP}.") from None
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode(errors="replace")

@@ -32,8 +32,11 @@ def answer_of(result: Json) -> Any:
 
 
 def json_answer_of(result: Json) -> Any:
-    """The server has checked it against the schema."""
-    return json.loads(_message(result)["content"])
+    """The server has checked it against the schema, unless it is a tool call or an embedding."""
+    try:
+        return json.loads(answer_of(result))
+    except (TypeError, ValueError):
+        return answer_of(result)
 
 
 def is_cut_short(result: Json) -> bool:

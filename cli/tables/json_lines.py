@@ -11,7 +11,7 @@ from typing import Any
 from cli.tables.cells import json_of
 from cli.tables.table import MAX_COLUMNS, Row, Table, TableError, folded
 from cli.tables.text import BYTE_ORDER_MARK, CODE_FENCE, first_line, lines_of
-from llmspool.json_input import TOO_DEEP
+from llmspool.json_input import MAX_DEPTH, TOO_DEEP, check_plain_json
 
 UNREADABLE = "unreadable_line"
 
@@ -58,9 +58,12 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[Row, dict[str, Any]]]:
         try:
             record = _DECODER.decode(line)
             problem = None if isinstance(record, dict) else "is not a JSON object"
+            if line.count("[") + line.count("{") > MAX_DEPTH:
+                check_plain_json(record)
+        except json.JSONDecodeError as error:
+            problem = f"is not JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
         except ValueError as error:
-            where = f"{error.msg} at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-            problem = f"is not JSON: {where}"
+            problem = f"cannot be used: {error}"
         except RecursionError:
             problem = TOO_DEEP
         if problem:

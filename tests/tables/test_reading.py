@@ -162,6 +162,12 @@ def test_json_lines(prompts):
     assert (cut[:19], array) == ("Line 6 is not JSON:", "Line 7 is not a JSON object.")
 
 
+@pytest.mark.parametrize("depth", [500, 50_000])
+def test_a_line_nested_too_deeply_fails_only_its_row(prompts, depth):
+    good, deep = prompts('{"a": 1}\n{"a": ' + "[" * depth + "]" * depth + "}", "{{ a }}", "in.jsonl")
+    assert (good, "nested more than 64 levels" in deep) == ("1", True)
+
+
 def test_a_missing_inner_field_fails_only_its_row(prompts):
     good, bad = prompts('{"user": {"name": "Bo"}}\n{"user": {}}', "{{ user.name }}", "in.jsonl")
     assert (good, bad[:30]) == ("Bo", "The prompt cannot be filled in")
