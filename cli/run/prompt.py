@@ -1,22 +1,22 @@
 """A prompt that names columns as people write them: `{{ Customer name }}`, in any letter case."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, meta
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from cli.client import ClientError
 from cli.run.server import Json
-from cli.tables.cells import is_blank, plain, text_of
+from cli.tables.cells import is_blank, json_of, plain, text_of
 from cli.tables.table import by_position, folded, named
+from llmspool.pipelines.templates import Template
+from llmspool.refusals import Invalid
 
 _TAG = re.compile(r"\{\{(.*?)\}\}|\{%.*?%\}", re.DOTALL)
 _KEY = re.compile(r"""\brow\[\s*(["'])(.+?)\1\s*\]""")
-_JINJA = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=text_of)
-_JINJA.globals.clear()  # `range` may be a column.
 
 
 class UnknownColumn(ClientError):
@@ -48,18 +48,25 @@ class Prompt:
             if all(map(is_blank, values.values())):
                 raise ValueError("Not sent: the cells that the prompt uses are empty.")
             try:
-                return [{"role": role, "content": template.render(values)} for role, template in templates.items()]
-            except Exception as error:
-                raise ValueError(f"The prompt cannot be filled in: {error}") from None
+                return [{"role": role, "content": each.render(role, values)} for role, each in templates.items()]
+            except Invalid as error:
+                raise ValueError(f"The prompt cannot be filled in: {error.errors[0].message}") from None
 
         return messages
 
 
 def _value(cells: Sequence[Any], index: int) -> Any:
-    value = plain(cells[index]) if index < len(cells) else None
-    if isinstance(value, str):
-        return value.replace("\r\n", "\n")  # The same prompt, whichever system saved the file.
-    return "" if value is None else value
+    """As one of JSON's types, which a template knows how to print."""
+    match value := plain(cells[index]) if index < len(cells) else None:
+        case str():
+            return value.replace("\r\n", "\n")  # The same prompt, whichever system saved the file.
+        case Decimal():
+            return float(value) if Decimal(repr(float(value))) == value else text_of(value)
+        case list() | dict():
+            return json.loads(json_of(value))
+        case None | date() | time() | timedelta():
+            return text_of(value)
+    return value
 
 
 class _Names:
@@ -78,8 +85,8 @@ class _Names:
                 return f"{{{{ {self._variable(name)} }}}}"
             return _KEY.sub(lambda key: self._variable(key[2]), tag[0])
 
-        template, variables = _compile(_TAG.sub(rewritten, text))
-        for variable in sorted(variables - self.used.keys()):
+        template = _compile(_TAG.sub(rewritten, text))
+        for variable in sorted(template.names - self.used.keys()):
             self.used[variable] = self._index(variable)
         return template
 
@@ -108,11 +115,11 @@ class _Names:
 
 
 @lru_cache
-def _compile(text: str) -> tuple[Template, set[str]]:
+def _compile(text: str) -> Template:
     try:
-        return _JINJA.from_string(text), meta.find_undeclared_variables(_JINJA.parse(text))
-    except TemplateError as error:
-        raise ClientError(f"The prompt has a mistake: {error.message}") from None
+        return Template(text)
+    except ValueError as error:
+        raise ClientError(f"The prompt has a mistake: {str(error).removeprefix('is not a template: ')}") from None
 
 
 def _is_only_words(text: str) -> bool:

@@ -129,6 +129,7 @@ def test_a_cell_is_never_a_template(prompts):
         (CLEAN, "{{ Bo }}", "in.csv", "There is no column Bo"),
         (CLEAN, "{% if nope %}{{ text }}{% endif %}", "in.csv", "There is no column nope"),
         (CLEAN, "Classify {text}", "in.csv", "names no column"),
+        (CLEAN, "{{ text | nope }}", "in.csv", "The prompt has a mistake"),
         (CLEAN, "{{ text }", "in.csv", "The prompt has a mistake"),
         ("a,a\n1,2\n", "{{ a }}", "in.csv", "Write {{ column_1 }} or {{ column_2 }}"),
         ('id,text\n1,a\n2,"open\n3,c\n', "{{ text }}", "in.csv", "line 3: a cell starts with a quote"),
@@ -151,14 +152,14 @@ def test_json_lines(prompts):
     lines = [
         '\ufeff{"text": "a\u2028b\x85c", "n": 12345678901234567890123}',
         "",
-        '{"n": 1.10, "text": {"k": [true, null]}, "late": 1}',
+        '{"n": 1.10, "text": {"k": [true, null, 2.50]}, "late": 1}',
         '{"text": false}',
         '{"TEXT": "upper", "n": null}',
         '{"text": "cut',
         "[1]",
     ]
     *good, cut, array = prompts("\r\n".join(lines), "{{ Text }}|{{ n }}", "in.jsonl")
-    assert good == ["a\u2028b\x85c|12345678901234567890123", '{"k": [true, null]}|1.10', "false|", "upper|"]
+    assert good == ["a\u2028b\x85c|12345678901234567890123", '{"k":[true,null,2.5]}|1.1', "false|", "upper|"]
     assert (cut[:19], array) == ("Line 6 is not JSON:", "Line 7 is not a JSON object.")
 
 
