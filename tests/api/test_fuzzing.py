@@ -11,12 +11,15 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(deploy, t
     spool = deploy("api")
     for _ in range(3):
         spool.api.submit()
-    # It must not wait out long polls, or revoke the key that it uses.
+    # It must not wait out long polls or calls under /v1, or revoke the key that it uses.
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"query.wait" = 0\n"header.Prefer" = "wait=0"\n')
     spool.sql(
         """
         CREATE FUNCTION spare() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN OLD; END $$;
-        CREATE TRIGGER spare BEFORE UPDATE ON api_keys FOR EACH ROW WHEN (OLD.from_settings) EXECUTE FUNCTION spare()
+        CREATE TRIGGER spare BEFORE UPDATE ON api_keys FOR EACH ROW WHEN (OLD.from_settings) EXECUTE FUNCTION spare();
+        CREATE FUNCTION give_up() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN NEW.status = 'cancelled'; NEW.finished_at = now(); RETURN NEW; END $$;
+        CREATE TRIGGER give_up BEFORE INSERT ON tasks FOR EACH ROW WHEN (NEW.dismiss_failure) EXECUTE FUNCTION give_up()
         """
     )
     done = subprocess.run(
