@@ -78,6 +78,9 @@ def _chat_fields(params: dict[str, Any]) -> dict[str, Any]:
         "max_tokens": params.pop("max_completion_tokens", params.pop("max_tokens", None)),
         "temperature": params.pop("temperature", None),
     }
+    match fields["messages"]:  # The commonest request is stored the same as a prompt, which is far quicker to check.
+        case [{"role": "user", "content": str(prompt)} as only] if len(only) == 2 and prompt.strip():
+            fields["prompt"], fields["messages"] = prompt, None
     match params.get("response_format"):
         case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
             fields["response_schema"] = schema
