@@ -57,15 +57,13 @@ class JobConsumer:
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._joined = False
         self.rebalanced_at: deque[float] = deque(maxlen=REBALANCES_KEPT)
+        self.reassigned_at = time.monotonic()
 
     def in_group(self) -> bool:
         return self._joined
 
-    def positions(self) -> dict[str, dict[int, int]]:
-        positions: dict[str, dict[int, int]] = {}
-        for (topic, number), progress in self._partitions.copy().items():
-            positions.setdefault(topic, {})[number] = progress.read_up_to
-        return positions
+    def positions(self) -> dict[Partition, int]:
+        return {partition: progress.read_up_to for partition, progress in self._partitions.copy().items()}
 
     def full_topics(self) -> list[str]:
         return sorted(self._paused.copy())
@@ -209,7 +207,8 @@ class JobConsumer:
         self._partitions |= {partition: PartitionProgress() for partition in partitions}
         self._apply_pauses(partitions)  # A pause outlives a revocation, so both states are set.
         self._joined = True
-        self.rebalanced_at.append(time.monotonic())
+        self.reassigned_at = time.monotonic()
+        self.rebalanced_at.append(self.reassigned_at)
 
     def _on_revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
         """Calls in progress go on. The next owner reads their messages again, and claims nothing."""
@@ -220,6 +219,7 @@ class JobConsumer:
         self._forget([(each.topic, each.partition) for each in lost])
 
     def _forget(self, partitions: list[Partition]) -> None:
+        self.reassigned_at = time.monotonic()
         for partition in partitions:
             if progress := self._partitions.pop(partition, None):
                 progress.revoked = True

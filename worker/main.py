@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
-from functools import partial
 
 from llmspool.db.signals import Signal
 from llmspool.diagnosis.presence import stay_present
@@ -23,7 +22,7 @@ from worker.inbox import UNKNOWN, SchedulerInbox
 from worker.ingest.main import ingesting
 from worker.models.caller import ModelCaller, UnknownModel
 from worker.models.gate import ModelGate
-from worker.presence import describe_worker
+from worker.presence import SelfReport
 from worker.proxies import Proxies
 from worker.scheduler import Scheduler
 from worker.slots import Slots
@@ -43,7 +42,7 @@ async def main(role: Role) -> None:
         schedulers = [*by_model.values(), _webhook_scheduler(spool, deliveries, webhooks)]
         inbox = SchedulerInbox(spool, by_model, schedulers[-1])
         consumer = JobConsumer(spool, inbox)
-        report = partial(describe_worker, consumer, tasks, schedulers[0].buffer.slots, schedulers[-1].buffer.slots)
+        report = SelfReport(consumer, tasks, schedulers[0].buffer.slots, schedulers[-1].buffer.slots)
 
         def on_models_changed(_hints: list[str]) -> None:
             for name, model in models.items():

@@ -1,11 +1,13 @@
 """`llmspool drill`"""
 
+import contextlib
 import dataclasses
 import logging
 import secrets
 import shutil
 import signal
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +20,7 @@ def drill(
     seed: Annotated[int | None, typer.Option(help="Repeats an earlier plan.", show_default="random")] = None,
     tasks: Annotated[int, typer.Option(min=1, max=1_000_000, help="Shared among the faults.")] = 10_000,
     faults: Annotated[int | None, typer.Option(min=1, max=1000, show_default="each once")] = None,
-    only: Annotated[str | None, typer.Option(metavar="NAME,...", help="Only these faults.")] = None,
+    only: Annotated[str | None, typer.Option(metavar="NAME,...", help="Only these faults, or causes.")] = None,
     without: Annotated[
         str | None, typer.Option(metavar="SAFEGUARD", help="Take a safeguard out, to see the drill fail.")
     ] = None,
@@ -27,6 +29,9 @@ def drill(
         float | None,
         typer.Option(min=1, help="Seconds with no progress before tasks count as lost.", show_default="120"),
     ] = None,
+    causes: Annotated[
+        bool, typer.Option("--causes", help="Instead, stage causes of slow work, and check the diagnosis of each.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Break a throwaway stack on loopback, and check that nothing is lost. Touches no configured deployment."""
@@ -34,13 +39,15 @@ def drill(
     from cli.drill.run import FAULTS, Round, plan, run_drill
     from cli.drill.sabotage import SAFEGUARDS
     from cli.drill.summary import print_summary
-    from cli.stack.errors import StackError
 
+    if causes:
+        if seed is not None or faults or without or quick:
+            raise typer.BadParameter("takes only --only, --patience and --json", param_hint="--causes")
+        _drill_causes(only, patience, as_json)
+        return
     if without and without not in SAFEGUARDS:
         raise typer.BadParameter(f"choose from: {', '.join(SAFEGUARDS)}", param_hint="--without")
-    names = only.split(",") if only else [SAFEGUARDS[without][2]] if without else list(FAULTS)
-    if not set(names) <= FAULTS.keys():
-        raise typer.BadParameter(f"choose from: {', '.join(FAULTS)}", param_hint="--only")
+    names = _chosen(only or (without and SAFEGUARDS[without][2]), list(FAULTS))
     seed = secrets.randbelow(10**6) if seed is None else seed
     planned = plan(seed, names, faults or len(names))
     timing = QUICK if quick else REAL
@@ -49,23 +56,61 @@ def drill(
         recovery = "did not recover" if played.recovery_seconds is None else f"recovered in {played.recovery_seconds} s"
         typer.echo(f"{number:4}/{len(planned)}  {played.fault:24}{recovery}", err=True)
 
+    with _folder_kept_on_failure() as folder:
+        typer.echo(f"Seed {seed}: {len(planned)} faults and {tasks:,} tasks, in {folder}", err=True)
+        arena = Arena(folder, timing._replace(patience=patience or timing.patience), without)
+        report = run_drill(arena, seed, planned, tasks, show_round)
+        print_json(dataclasses.asdict(report)) if as_json else print_summary(report)
+        if report.violations:
+            raise typer.Exit(1)
+
+
+def _drill_causes(only: str | None, patience: float | None, as_json: bool) -> None:
+    from pydantic_core import to_jsonable_python
+
+    from cli.drill.cause_run import PATIENCE_SECONDS, run_causes
+    from cli.drill.cause_stage import Stage
+    from cli.drill.causes import CAUSES
+
+    names, verdicts = _chosen(only, list(CAUSES)), []
+    with _folder_kept_on_failure() as folder:
+        typer.echo(f"{len(names)} scenes, in {folder}", err=True)
+        with contextlib.closing(run_causes(Stage(folder), names, patience or PATIENCE_SECONDS)) as scenes:
+            for each in scenes:
+                verdicts.append(each)
+                said = f"{each.first.cause}: {each.first.summary}" if each.first else "nothing found"
+                before = f" (before that: {', '.join(each.said_before)})" if each.said_before else ""
+                mark = "ok" if each.passed else "FAILED"
+                typer.echo(f"{mark:7}{each.staged:17}{each.seconds:5.1f} s  {said}{before}", err=as_json)
+        passed = all(each.passed for each in verdicts)
+        print_json(to_jsonable_python(verdicts)) if as_json else print(f"The drill {'passed' if passed else 'failed'}.")
+        if not passed:
+            raise typer.Exit(1)
+
+
+def _chosen(only: str | None, known: list[str]) -> list[str]:
+    names = only.split(",") if only else known
+    if not set(names) <= set(known):
+        raise typer.BadParameter(f"choose from: {', '.join(known)}", param_hint="--only")
+    return names
+
+
+@contextlib.contextmanager
+def _folder_kept_on_failure() -> Iterator[Path]:
+    from cli.stack.errors import StackError
+
     folder = Path(tempfile.mkdtemp(prefix="llmspool-drill-"))
-    typer.echo(f"Seed {seed}: {len(planned)} faults and {tasks:,} tasks, in {folder}", err=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.disable()  # The drill's own Kafka clients would report each fault it injects.
     failed = False
     try:
-        arena = Arena(folder, timing._replace(patience=patience or timing.patience), without)
-        report = run_drill(arena, seed, planned, tasks, show_round)
-        failed = bool(report.violations)
-    except StackError as error:
+        yield folder
+    except (StackError, typer.Exit) as error:
         failed = True
-        typer.echo(f"Error: {error}", err=True)
-    else:
-        print_json(dataclasses.asdict(report)) if as_json else print_summary(report)
+        if isinstance(error, StackError):
+            typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"The logs and data are kept in {folder}", err=True)
+        raise typer.Exit(1) from None
     finally:
-        if failed:
-            typer.echo(f"The logs and data are kept in {folder}", err=True)
-        else:
+        if not failed:
             shutil.rmtree(folder)
-    raise typer.Exit(failed)

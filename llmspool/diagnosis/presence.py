@@ -29,6 +29,10 @@ class Presence(BaseModel):
         return self.silent_seconds < SILENT_SECONDS
 
 
+class Relay(Presence):
+    kafka_silent_seconds: float = 0
+
+
 class Worker(Presence):
     slots: int = 0
     busy_slots: int = 0
@@ -40,8 +44,10 @@ class Worker(Presence):
     in_group: bool = False
     # By topic and partition, the next offset that it will read; -1 before its first message.
     positions: dict[str, dict[int, int]] = {}
+    idle_seconds: dict[str, dict[int, int]] = {}  # For how long it has wanted more of each, and got none.
     full_topics: list[str] = []  # It has stopped reading these until it has room.
     rebalances: list[float] = []  # How many seconds ago each of the last few was.
+    settled_seconds: float = 0  # Since it last gained or lost partitions.
 
     @property
     def free_slots(self) -> int:

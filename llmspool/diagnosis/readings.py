@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from llmspool.db.database import Database, Transaction
 from llmspool.db.tallies import Tally
-from llmspool.diagnosis.presence import Presence, Worker
+from llmspool.diagnosis.presence import Relay, Worker
 from llmspool.jobs.kind import JobKind
 from llmspool.kafka.topics import WEBHOOKS, lane_of, model_of
 from llmspool.outbox.store import MAX_BACKOFF_SECONDS
@@ -29,6 +29,7 @@ class Backlog(BaseModel):
     oldest_due_seconds: float = 0
     held: dict[str, int] = {}  # Of the due, those that their tenant's or receiver's limit holds back, by reason.
     retrying: int = 0
+    reasons: dict[str, int] = {}  # Why those that are not held were last put off.
 
     @property
     def lane(self) -> str:
@@ -116,8 +117,8 @@ async def read_workers(db: Database) -> list[Worker]:
     return [Worker.model_validate(report) for report in await _reports(db, "worker")]
 
 
-async def read_relays(db: Database) -> list[Presence]:
-    return [Presence.model_validate(report) for report in await _reports(db, "relay")]
+async def read_relays(db: Database) -> list[Relay]:
+    return [Relay.model_validate(report) for report in await _reports(db, "relay")]
 
 
 async def _reports(db: Database, role: str) -> list[dict[str, Any]]:
@@ -157,6 +158,7 @@ async def _backlog(tx: Transaction, kind: JobKind, queue: str, states: defaultdi
         oldest_due_seconds=age,
         held={reason or "capacity": count for reason, count in held.items()},
         retrying=dispatched["retry"],
+        reasons={reason: count for reason, count in dispatched.items() if reason},
     )
 
 

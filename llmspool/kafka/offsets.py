@@ -44,6 +44,26 @@ class GroupObserver:
             progress = self._read(self._partitions_of(topics))
         return {partition: each.end - each.next_unread for partition, each in progress.items()}
 
+    def begun(self, partitions: Sequence[Partition]) -> list[Partition]:
+        """Those in which the group has committed an offset."""
+        if not partitions:
+            return []
+        with self._asking():
+            committed = self._consumer.committed([TopicPartition(*each) for each in partitions], TIMEOUT_SECONDS)
+        return [(each.topic, each.partition) for each in committed if each.offset >= 0]
+
+    def standing(self, partitions: Sequence[Partition], moment: float) -> dict[Partition, tuple[Progress, int]]:
+        """Each one's progress, and where it ended at that Unix time."""
+        if not partitions:
+            return {}
+        with self._asking():
+            progress = self._read(partitions)
+            asked = [TopicPartition(*each, int(moment * 1000)) for each in partitions]
+            since = _by_partition(self._consumer.offsets_for_times(asked, TIMEOUT_SECONDS))
+        return {
+            key: (each, each.end if since[key] < 0 else min(since[key], each.end)) for key, each in progress.items()
+        }
+
     def close(self) -> None:
         self._consumer.close()
 

@@ -1,0 +1,1 @@
+"""What `llmspool diagnose` needs beyond the API."""

@@ -1,0 +1,1 @@
+"""Plain rules, from evidence to findings. They read nothing else."""
