@@ -50,13 +50,13 @@ def new_consumer(settings: Settings, group: str, **callbacks: Callable[..., None
 
 
 def new_source_consumer(settings: Settings, group: str, **fixed: Any) -> Consumer:
-    """For a topic whose records may be large, and which may be silent for days."""
+    """For a topic whose records may be large, and which may be silent for days. It never jumps by itself."""
     tuning = _CONSUMING | {
         # With the first batch of a fetch, which comes whatever its size, these bound its memory.
         "queued.max.messages.kbytes": 4096,
         "fetch.max.bytes": 4 * 1024 * 1024,
     }
-    return _build(Consumer, settings, tuning, _membership(group) | fixed)
+    return _build(Consumer, settings, tuning, _membership(group) | {"auto.offset.reset": "error"} | fixed)
 
 
 def _membership(group: str) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def _emails(text: str) -> Iterator[Span]:
 
 def _cards(text: str) -> Iterator[Span]:
     """Among the groups of a longer run too, as when the expiry date follows."""
-    for number in _NUMBER.finditer(text):
+    for number in _NUMBER.finditer(text) if _DIGITS.search(text) else ():
         if len(number[0]) < 13:
             continue
         yield from (match.span() for match in _CARD_SHAPE.finditer(text, *number.span()))

@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from llmspool.pipelines.own_patterns import OwnPatterns
-from llmspool.pipelines.personal_data import finder
+from llmspool.pipelines.matching import REDACTED, Matcher
 from llmspool.refusals import FieldError, Invalid
 from llmspool.settings.pipelines import PipelineSettings
-
-REDACTED = "[redacted]"
 
 
 class Redactor:
     def __init__(self, config: PipelineSettings) -> None:
         self._paths = tuple(f".{path.casefold()}" for path in config.redact_fields)
-        self._finders = {f"[{kind}]": finder(kind, config.phone_regions) for kind in config.redact}
-        self._own = OwnPatterns(config.redact_patterns) if config.redact_patterns else None
+        searches = config.redact or config.redact_patterns
+        self._matcher = Matcher(config.redact, config.phone_regions, config.redact_patterns) if searches else None
 
     def hide_fields(self, fields: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """The record without the named fields' values, and those values."""
@@ -33,17 +30,12 @@ class Redactor:
 
     def scrub(self, value: Any) -> Any:
         """Replaces what the patterns find, in texts, numbers and names at any depth."""
-        if not (self._finders or self._own):
+        if self._matcher is None:
             return value
         texts = list(set(_texts_in(value, names=True)))
-        own = self._own.find(texts) if self._own else [[]] * len(texts)
-        if own is None:
+        if (found := self._matcher.find(texts)) is None:
             raise Invalid(FieldError("redact_patterns", "take too long on this record"))
-        changes = {}
-        for text, own_spans in zip(texts, own, strict=True):
-            spans = [(*span, label) for label, find in self._finders.items() for span in find(text)]
-            if spans := spans + [(*span, REDACTED) for span in own_spans]:
-                changes[text] = _covered(text, spans)
+        changes = {text: _covered(text, spans) for text, spans in zip(texts, found, strict=True) if spans}
         return _changed(value, changes) if changes else value
 
 

@@ -87,7 +87,7 @@ class Rereader:
     def __init__(self, settings: Settings, pipeline: Pipeline, topic_id: str) -> None:
         self._topic_id = topic_id
         self._admin = new_admin(settings)
-        options = {"auto.offset.reset": "error", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+        options = {"enable.partition.eof": True, "fetch.wait.max.ms": 10}
         self._consumer = new_source_consumer(settings, pipeline.group, **options)
         self._last: Origin | None = None
         self.close = self._consumer.close

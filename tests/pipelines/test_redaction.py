@@ -1,6 +1,6 @@
 import pytest
 
-from llmspool.pipelines import own_patterns
+from llmspool.pipelines import matching
 from llmspool.pipelines.redaction import Redactor
 from llmspool.refusals import Invalid
 from llmspool.settings.pipelines import PipelineSettings
@@ -76,8 +76,14 @@ def test_names_are_scrubbed_and_stay_apart():
 
 
 def test_a_pattern_that_runs_away_fails_its_record_alone(monkeypatch):
-    monkeypatch.setattr(own_patterns, "CPU_SECONDS", 0.1)
+    monkeypatch.setattr(matching, "OWN_PATTERN_SECONDS", 0.1)
     own = redactor(redact=["email"], redact_patterns=[r"key \S+ \w+", r"(a+)+$"])
     with pytest.raises(Invalid, match="too long"):
         own.scrub("a" * 60 + "!")
     assert own.scrub(["key x@example.com two!"]) == ["[redacted]!"]
+
+
+def test_a_long_text_is_searched_outside_the_worker(monkeypatch):
+    monkeypatch.setattr(matching, "finder", None)
+    padding = "word " * 1000
+    assert redactor(redact=["email"]).scrub(f"{padding}jo@example.com") == f"{padding}[email]"

@@ -36,6 +36,7 @@ def piped(make_piped, registry, tmp_path_factory):
     pipelines |= example_pipelines("log-summaries")
     pipelines |= example_pipelines("image-moderation", moderation={"reason": "Noise.", "verdict": "review"})
     pipelines |= plain("ordered", ordering_key="key")
+    pipelines |= plain("expiring")
     pipelines |= plain("private", redact=["email"], redact_fields=["name"], thread_id="mail", carry="@")
     pipelines |= plain("capped", tenant="small", **script({"gate": "small"}))
     pipelines |= plain("avro", format="avro", prompt="{{ note }}")
@@ -119,6 +120,20 @@ def test_a_partitions_order_is_kept_through_a_pause_and_the_trace_goes_on(piped,
     assert all(b"a" * 32 in dict(each["message"].headers())["traceparent"] for each in events)
     piped.admin.expect(404, "POST", "/admin/pipelines/nope/pause")
     piped.api.expect(403, "POST", "/admin/pipelines/ordered/pause")
+
+
+def test_records_that_kafka_deleted_during_a_pause_are_reported(piped):
+    piped.admin.expect(200, "POST", "/admin/pipelines/expiring/pause")
+    piped.send("in.expiring", {"body": "fetched"}, partition=0)
+    eventually(lambda: piped.count("pipelines", "name = 'expiring' AND waiting_reason = 'paused'"))
+    piped.until_pipeline("expiring", lag=1)
+    piped.send("in.expiring", *[{"body": "deleted"}] * 2, {"body": "kept"}, partition=0)
+    [deleted] = piped.kafka_admin.delete_records([TopicPartition("in.expiring", 0, 3)]).values()
+    deleted.result()
+    piped.admin.expect(200, "POST", "/admin/pipelines/expiring/resume")
+    assert sorted(each["data"]["origin"]["offset"] for each in piped.events("out.expiring", 2)) == [0, 3]
+    [line] = piped.logs("worker", "kafka deleted records before a pipeline read them")
+    assert (line["topic"], line["count"]) == ("in.expiring", 2)
 
 
 def test_nothing_unredacted_is_kept_or_sent(piped, scripted):

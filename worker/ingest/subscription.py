@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Callable
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, Message, TopicPartition
 
 from llmspool.pipelines.marks import Offsets
 from llmspool.pipelines.records import Record, record_of
 from llmspool.pipelines.sources import committed, offsets_at
+from llmspool.telemetry import log
 
 BATCH = 500
 # Marks our own commits, which are for lag monitors. After a topic is recreated, one may tell of the old topic.
@@ -76,16 +77,27 @@ class Subscription:
         (self._consumer.pause if self._held else self._consumer.resume)(self._assigned())
 
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
-        floors = {each.partition: 0 for each in assigned}
         try:
-            # An operator may move the group on, to skip records.
-            if moved := floors and [e for e in committed(consumer, self._topic, floors) if e.metadata != OURS]:
-                ends = offsets_at(consumer, self._topic, floors, OFFSET_END)
-                floors |= {each.partition: each.offset for each in moved if each.offset <= ends[each.partition]}
-            self._next, self._committed = self._raise_marks(floors), {}
+            self._next, self._committed = self._place([each.partition for each in assigned]), {}
         finally:
             consumer.assign(self._assigned())
         self._apply_hold()  # A pause outlives a revocation, so both states are set.
+
+    def _place(self, partitions: list[int]) -> dict[int, int]:
+        if not partitions:
+            return {}
+        floors = dict.fromkeys(partitions, 0)
+        # An operator may move the group on, to skip records.
+        if moved := [each for each in committed(self._consumer, self._topic, partitions) if each.metadata != OURS]:
+            ends = offsets_at(self._consumer, self._topic, partitions, OFFSET_END)
+            floors |= {each.partition: each.offset for each in moved if each.offset <= ends[each.partition]}
+        marks = self._raise_marks(floors)
+        starts = offsets_at(self._consumer, self._topic, partitions, OFFSET_BEGINNING)
+        if deleted := {partition: start for partition, start in starts.items() if start > marks[partition]}:
+            count = sum(start - marks[partition] for partition, start in deleted.items())
+            log.warning("kafka deleted records before a pipeline read them", topic=self._topic, count=count)
+            marks |= self._raise_marks(deleted)
+        return marks
 
     def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self.pending.clear()
