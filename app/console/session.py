@@ -4,6 +4,7 @@ A session's secret has two halves. One is an HttpOnly cookie, which no script ca
 as a header, which no other site can do. Neither is of any use alone.
 """
 
+import contextlib
 import secrets
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from app.auth import AnyCaller
 from app.context import Shared
 from llmspool.overview.sessions import SESSION_SECONDS, close_session, is_open, open_session
 from llmspool.refusals import Unauthenticated
+from llmspool.runtime.loops import DATABASE_AWAY
 from llmspool.tenants.directory import Caller
 from llmspool.tenants.manage import list_tenants
 
@@ -78,11 +80,15 @@ async def sign_in(
 async def describe_viewer(viewer: Viewer, context: Shared) -> dict[str, Any]:
     settings, admin = context.spool.settings, viewer.tenant is None
     models = [name for name in settings.models if admin or viewer.submits_as.may_use_model(name)]
+    tenants = []
+    if admin:
+        with contextlib.suppress(*DATABASE_AWAY):  # The diagnosis is wanted most then.
+            tenants = [each.name for each in await list_tenants(context.spool.db)]
     return {
         "admin": admin,
         "tenant": viewer.tenant,
         "submits_as": viewer.submits_as.name,
-        "tenants": [each.name for each in await list_tenants(context.spool.db)] if admin else [],
+        "tenants": tenants,
         "models": models,
         "default_model": settings.default_model if settings.default_model in models else None,
         "priced": any(settings.models[name].input_price is not None for name in models),

@@ -69,6 +69,18 @@ async def thin_history(db: Database) -> bool:
             WHERE at < (SELECT max(at) FROM llmspool.backlog_samples WHERE {expired})
             """
         )
+        # Of a step's samples, its peak is drawn, and its first and last tell an idle stretch from a gap.
+        await tx.execute(
+            f"""
+            DELETE FROM llmspool.backlog_samples WHERE at = ANY (ARRAY(
+                SELECT at FROM (
+                    SELECT at, at IN (min(at) OVER step, max(at) OVER step) AS outermost,
+                        row_number() OVER (step ORDER BY total DESC, at) AS rank
+                    FROM llmspool.backlog_samples WHERE {old} WINDOW step AS (PARTITION BY {coarse_step})
+                ) AS samples WHERE rank > 1 AND NOT outermost
+            ))
+            """
+        )
     folded = [
         await _fold(db, f"{old} AND backend <> {_COARSE}", coarse_step, _COARSE),
         await _fold(db, f"NOT {old} AND at < now() - interval '1 minute' AND backend <> {_FINE}", "at", _FINE),

@@ -31,7 +31,9 @@ class History(BaseModel):
     at: datetime = Field(description="The present, by the database's clock.")
     step_seconds: int = Field(examples=[10])
     totals: Calls
-    series: list[Point] = Field(description="Oldest first. The last step is not over yet.")
+    series: list[Point] = Field(
+        description="Oldest first. The last step is not over yet; its backlog is the present one."
+    )
 
 
 class Sampled(NamedTuple):

@@ -56,11 +56,18 @@ async def test_thinning_keeps_the_totals_and_an_idle_stack_writes_nothing(spool)
             generate_series(1, 2) AS backend
         """
     )
+    spool.sql(
+        """
+        INSERT INTO backlog_samples SELECT at, 100 - abs(row_number() OVER (ORDER BY at) - 10), '{}'
+        FROM call_counts WHERE backend = 1 AND now() - at BETWEEN '3 h' AND '2 days'
+        """
+    )
     before = await read_history(spool.db, None, LONGEST_WINDOW, 0, True)
     assert not await thin_history(spool.db)
     assert (await read_history(spool.db, None, LONGEST_WINDOW, 0, True)).totals == before.totals
     assert (before.totals.succeeded, before.totals.wait_seconds) == (120, 2)
     assert spool.deployment.count("call_counts") == 30 + 1
+    assert sorted(spool.sql("DELETE FROM backlog_samples RETURNING total")) == [(80,), (91,), (100,)]
 
     sampler = BacklogSampler(spool.db)
     await sampler.sample()

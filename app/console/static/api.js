@@ -39,8 +39,15 @@ async function send(method, path, { body, headers, signal } = {}) {
   throw new Refused(response.status, problem.detail ?? problem.error?.message ?? `HTTP ${response.status}`);
 }
 
+/** An integer too long for a JavaScript number, such as an id in metadata, keeps its digits when it is printed. */
+export function parse(text) {
+  if (!JSON.rawJSON || !/[\s:,[]-?\d{16}/.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_name, value, { source }) => (/^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value));
+}
+
 export const getBlob = async (path, signal) => (await send("GET", path, { signal })).blob();
-export const get = async (path, query = {}, signal) => (await send("GET", path + queryString(query), { signal })).json();
+export const get = async (path, query = {}, signal) =>
+  parse(await (await send("GET", path + queryString(query), { signal })).text());
 export const post = async (path, body) => (await send("POST", path, { body })).json();
 
 export const mayBeSignedIn = () => localStorage.getItem(PROOF) !== null;

@@ -1,7 +1,7 @@
 // A chart over time: bars or an area, read by pointer or by arrow keys. A null is a gap, never a zero.
 
 import { h, show, svg } from "./dom.js";
-import { clock, day, dayAndTime } from "./format.js";
+import { NONE, clock, day, dayAndTime } from "./format.js";
 
 const HEIGHT = 150, TOP = 8, BOTTOM = 22, LEFT = 52;
 const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 5760];
@@ -44,7 +44,7 @@ export class Chart {
   update(points, [figure, caption], blank) {
     this.#points = points;
     this.blank = blank;
-    show(this.headline, h("strong", figure), " ", caption);
+    show(this.headline, figure !== NONE && [h("strong", figure), " ", caption]);
     this.#draw();
   }
 
@@ -62,14 +62,14 @@ export class Chart {
     const peak = Math.max(0, ...this.#points.map(({ value }) => value ?? 0));
     const top = peak ? this.scale(peak) : 1;
     const y = (value) => floor - (value / top) * (floor - TOP);
-    const levels = [0, top / 2, top].map((value) => [
+    const levels = (peak ? [0, top / 2, top] : [0]).map((value) => [
       svg("line.level", { x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
       peak > 0 && svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, this.format(value)),
     ]);
     this.cursor = svg("line.cursor", { y1: TOP, y2: floor });
     this.canvas.ariaLabel = peak ? `${this.title}: at most ${this.format(peak)} ${this.unit}` : this.blank;
     show(this.canvas, levels, this.#ticks(width), this.cursor,
-      peak === 0 ? svg("text.blank", { x: (width + LEFT) / 2, y: floor * 0.34, "text-anchor": "middle" }, this.blank)
+      peak === 0 ? svg("text.blank", { x: (width + LEFT) / 2, y: floor / 2, "text-anchor": "middle" }, this.blank)
         : this.shape === "bars" ? this.#bars(y, floor) : this.#areas(y, floor));
     this.#point(this.#pointed);
   }

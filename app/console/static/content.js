@@ -1,6 +1,6 @@
 // Prompts and answers, which may run to megabytes. Laying out text is what freezes a page, so only its start is shown.
 
-import { getBlob } from "./api.js";
+import { getBlob, parse } from "./api.js";
 import { h, show } from "./dom.js";
 import { count, size, words } from "./format.js";
 import { action, aside, badge } from "./widgets.js";
@@ -52,14 +52,14 @@ const message = ({ role, content, ...others }) =>
 export async function requestOf(task, signal) {
   const stored = await (await getBlob(`api/tasks/${task.id}/request`, signal)).text();
   if (task.model === null) return text(stored, "code"); // An unreadable message: any bytes at all.
-  const { messages = [], ...parameters } = JSON.parse(stored);
+  const { messages = [], ...parameters } = parse(stored);
   return h("div.stack", some(messages, message),
     Object.keys(parameters).length > 0 && h("div.message", h("h3", "Parameters"), json(parameters)));
 }
 
 export function answerOf({ text: said, json: parsed, tool_calls: calls, refusal, truncated }) {
   return h("div.stack",
-    parsed !== null && parsed !== undefined ? json(parsed) : said ? text(said) : !calls && !refusal && aside("The answer is empty."),
+    parsed !== null && parsed !== undefined ? json(parsed) : said ? text(said) : !calls && !refusal && aside("The answer has no text. The response holds all that the provider sent."),
     refusal && h("div.message", h("h3", "Refusal"), text(String(refusal))),
     calls && h("div.message", h("h3", "Tool calls"), json(calls)),
     truncated && h("div", badge("cut_short", "warning")));

@@ -1,6 +1,6 @@
 // Numbers, times and names, as people read them.
 
-const NONE = "–";
+export const NONE = "–";
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const orNone = (format) => (value) => (value === null || value === undefined ? NONE : format(value));
 const significant = formatter({ maximumSignificantDigits: 2 });

@@ -4,20 +4,15 @@ import { h, show } from "./dom.js";
 import { clock } from "./format.js";
 import { notice } from "./widgets.js";
 
-let frozen = false;
-
 export function liveSwitch() {
-  const button = h("button.live", { type: "button", "aria-pressed": String(!frozen), title: "Update by itself" }, "Live");
-  button.addEventListener("click", () => {
-    frozen = !frozen;
-    button.ariaPressed = String(!frozen);
-  });
+  const button = h("button.live", { type: "button", "aria-pressed": "true", title: "Update by itself" }, "Live");
+  button.addEventListener("click", () => (button.ariaPressed = String(button.ariaPressed === "false")));
   return button;
 }
 
 // Rows that come and go hold still under the pointer, and nothing is replaced in the middle of a click or a selection.
-const undisturbed = () =>
-  !frozen && !document.hidden && !document.querySelector("dialog, .shifting tbody:hover, main :active") && getSelection().isCollapsed;
+const HOLDS = ".live[aria-pressed=false], dialog, .shifting tbody:hover, main :active";
+const undisturbed = () => !document.hidden && !document.querySelector(HOLDS) && getSelection().isCollapsed;
 
 /**
  * Calls `load` now, and again `seconds` after each answer until `signal` aborts or `draw` returns false.

@@ -35,7 +35,7 @@ function progressOf({ request_counts: { total, completed, failed }, seconds_left
   if (error) return h("div.aside.clipped", { title: error.message }, error.line && `Line ${error.line}: `, error.message);
   if (!total) return aside("No lines yet");
   const said = [`${count(completed)} of ${count(total)} done`, failed && `${count(failed)} failed`,
-    left && `about ${duration(left)} left`, retry && `retried as ${shortId(retry)}`].filter(Boolean).join(" · ");
+    left && `about ${duration(Math.ceil(left))} left`, retry && `retried as ${shortId(retry)}`].filter(Boolean).join(" · ");
   return [bar(said, [["good", completed / total], ["bad", failed / total]]), h("div.aside.clipped", { title: said }, said)];
 }
 

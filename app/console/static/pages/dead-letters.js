@@ -21,6 +21,7 @@ function causes({ viewer, signal }) {
     draw: ({ at, data, total }) => show(list, !total ? none() : card(`${counted(total, "dead letter")}, by cause`, table("Causes", [
       { title: "Cause", kind: "wide", cell: (cause) => [
         h("a.name", { href: address("dead-letters", filterOf(cause)) }, words(cause.error_type)),
+        h("div.aside.clipped.instead", [cause.model, viewer.admin && cause.tenant].filter(Boolean).join(" · ")),
         h("div.aside.clipped", { title: cause.example }, cause.example),
       ] },
       { title: "Tasks", kind: "number", cell: (cause) => h("strong", count(cause.count)) },
@@ -67,7 +68,7 @@ async function afterDryRun({ verb, name, selection, control, describe }) {
   const path = `api/dead-letters/${verb}`, figures = h("div.figures", { role: "status" });
   const question = ask(`${words(verb)} dead letters`, h("div.stack", h("p", name), control?.element, figures));
   let planned, latest = 0;
-  async function count() {
+  async function dryRun() {
     const turn = ++latest, wanted = { ...selection, ...control?.values() };
     question.offer(null);
     show(figures, aside("Counting…"));
@@ -77,8 +78,8 @@ async function afterDryRun({ verb, name, selection, control, describe }) {
     planned = { ...wanted, limit: tally.count };
     question.offer(tally.count > 0 && `${words(verb)} ${counted(tally.count, "task")}`);
   }
-  control?.element.addEventListener("change", count);
-  count();
+  control?.element.addEventListener("change", dryRun);
+  dryRun();
   return (await question.agreed) && post(path, planned);
 }
 

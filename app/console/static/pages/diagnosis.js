@@ -12,12 +12,11 @@ export function diagnosisPage({ query, signal }) {
   const diagnose = (reading) => get("api/admin/diagnosis", { window, reading }, signal);
   const report = h("div.stack", card(null, empty("diagnosis", "Gathering the evidence…")));
 
-  function draw({ findings, evidence, reading }, asked) {
+  function draw({ findings, evidence, reading, no_reading_because: whyNot }) {
     show(report,
       findings.length ? findings.map(finding) : card(null, empty("good", "Nothing is wrong", "No rule found a cause in the evidence.")),
-      h("section.card", h("header", h("h2", "A model's reading"), action("Ask the model", async () => draw(await diagnose(true), true))),
-        reading ? text(reading) : aside(asked ? "No model gave a reading. None may be configured for it, or it did not answer."
-          : "A configured model can comment on the same evidence, which holds no prompts. It costs one call.")),
+      h("section.card", h("header", h("h2", "A model's reading"), action("Ask the model", async () => draw(await diagnose(true)))),
+        reading ? text(reading) : aside(whyNot ?? "A configured model can comment on the same evidence, which holds no prompts. It costs one call.")),
       h("details.card", h("summary", `All the evidence, as of ${clock(Date.now())}`), json(evidence)));
   }
 
@@ -30,12 +29,14 @@ export function diagnosisPage({ query, signal }) {
   ];
 }
 
+const withCode = (sentence) => sentence.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
+
 function finding({ cause, summary, evidence, next_step: step, more_workers: workers, seconds_to_drain: drain, model }, rank) {
   return h("section.card.finding",
     h("div.controls", badge(cause, rank ? "warning" : "bad"), rank === 0 && aside("Likeliest")),
     h("h2", summary),
-    h("ul", evidence.map((sentence) => h("li", sentence))),
-    h("div.next", h("h3", "Next step"), step),
+    h("ul", evidence.map((sentence) => h("li", withCode(sentence)))),
+    h("div.next", h("h3", "Next step"), withCode(step)),
     facts([
       ["Model", model && h("a", { href: address("tasks", { model, status: "queued" }) }, model)],
       ["More workers", workers],

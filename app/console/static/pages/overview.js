@@ -11,6 +11,8 @@ const PARKED = ["provider_outage", "provider_auth", "provider_quota"];
 export function overviewPage({ viewer, query, signal }) {
   const window = WINDOWS.has(query.window) ? query.window : "900";
   const charts = newCharts(viewer), tiles = h("div.tiles"), models = h("div");
+  const finding = viewer.admin && verdict(signal);
+  const refresh = () => Promise.all([current.refresh(), finding.refresh()]);
   const current = keepCurrent({
     signal,
     seconds: 3,
@@ -18,14 +20,14 @@ export function overviewPage({ viewer, query, signal }) {
     draw(overview) {
       show(tiles, tilesOf(overview, viewer, WINDOWS.get(window)));
       plot(charts, overview, viewer);
-      show(models, card("Models", modelTable(overview.models, viewer, current.refresh)));
+      show(models, card("Models", modelTable(overview.models, viewer, refresh)));
     },
   });
   const windows = [...WINDOWS].map(([value, text]) => ({ text, href: address("overview", { window: value }), chosen: value === window }));
   return [
     heading("Overview", null, liveSwitch(), segments("Time shown", windows)),
     current,
-    viewer.admin && verdict(signal),
+    finding,
     tiles,
     h("div.charts", Object.values(charts).map((chart) => chart.element)),
     models,
@@ -35,7 +37,7 @@ export function overviewPage({ viewer, query, signal }) {
 /** Apart from the figures, which must not wait for Kafka. */
 function verdict(signal) {
   const element = h("div.trouble", { role: "status" });
-  keepCurrent({
+  const { refresh } = keepCurrent({
     signal,
     seconds: 20,
     load: () => get("api/admin/diagnosis", { reading: false }, signal),
@@ -45,7 +47,7 @@ function verdict(signal) {
       if (element.textContent !== (warning?.textContent ?? "")) show(element, warning);
     },
   });
-  return element;
+  return Object.assign(element, { refresh });
 }
 
 function tile(title, figure, caption, { href, alarming } = {}) {
@@ -58,7 +60,7 @@ function tilesOf({ queued, running, oldest_seconds: oldest, dead_letters: dead, 
     tile("Queued", count(queued), oldest >= 1 ? `the oldest for ${duration(oldest)}` : "none kept waiting", { href: address("tasks", { status: "queued" }) }),
     tile("Running", count(running), system ? `of ${counted(system.slots, "slot")}` : "calls now", { href: address("tasks", { status: "running" }) }),
     tile("Answered", count(totals.succeeded), `in ${span}`, { href: address("tasks", { status: "succeeded" }) }),
-    tile("Dead letters", count(dead), dead ? "to requeue or dismiss" : "none to see to", { href: address("dead-letters"), alarming: dead > 0 }),
+    tile("Dead letters", count(dead), dead ? "awaiting a decision" : "nothing to decide", { href: address("dead-letters"), alarming: dead > 0 }),
     system && tile("Workers", count(system.workers), `${counted(system.relays, "relay")}, ${compact(system.outbox)} in outbox`, { href: address("diagnosis"), alarming: !system.workers || !system.relays }),
     tile("Spent", viewer.priced ? money(totals.cost, currency) : "–", viewer.priced ? `in ${span}` : "no prices are set"),
   ];
@@ -78,23 +80,23 @@ function newCharts({ currency }) {
 function plot(charts, { at: now, series, step_seconds: step, totals, queued, running, currency }, { priced }) {
   const levels = (name) => series.map((point) => ({ at: point.at, value: point[name] }));
   // The last step is still filling. Over its first seconds, a rate would leap about.
-  const lengthOf = ({ at }) => Math.min(step, Math.max(secondsBetween(at, now), step / 2));
+  const lengthOf = ({ at }) => Math.min(step, Math.max(secondsBetween(at, now), step / 10, 2));
   const rates = (name, per) => series.map((point) => ({ at: point.at, value: (point[name] * per) / lengthOf(point) }));
   const minutes = secondsBetween(series[0].at, now) / 60, calls = totals.succeeded + totals.failed;
   const lately = series.slice(-1 - Math.ceil(60 / step));
   const pace = (lately.reduce((sum, point) => sum + point.succeeded, 0) * 60) / secondsBetween(lately[0].at, now);
-  charts.throughput.update(rates("succeeded", 60), [compact(pace), "answers a minute, lately"], "No answers in this time");
+  charts.throughput.update(rates("succeeded", 60), [compact(pace), "a minute, lately"], "No answers in this time");
   charts.backlog.update(levels("backlog"), [count(queued + running), "unfinished now"], "No backlog recorded in this time");
   charts.wait.update(levels("wait_seconds"), [duration(totals.wait_seconds), "on average"], "No calls in this time");
   charts.errors.update(rates("failed", 60), [percent(calls ? totals.failed / calls : null), "of calls"], "No failed calls");
-  charts.spend.update(rates("cost", 3600), [money(priced ? (totals.cost * 60) / minutes : null, currency), "an hour"], priced ? "Nothing spent" : "No model has prices");
+  charts.spend.update(rates("cost", 3600), [money(priced ? (totals.cost * 60) / minutes : null, currency), "an hour, on average"], priced ? "Nothing spent" : "No model has prices");
 }
 
 function modelTable(models, { admin, currency }, refresh) {
   return table("Models", [
     { title: "Model", cell: ({ name, provider_name }) => [h("a.name", { href: address("tasks", { model: name }) }, name), aside(provider_name)] },
     { title: "State", kind: "wide", cell: stateOf },
-    admin && { title: "Queued", kind: "number", cell: ({ queued, oldest_seconds: oldest }) => [count(queued), oldest >= 1 && aside(`oldest ${duration(oldest)}`)] },
+    admin && { title: "Queued", kind: "number minor", cell: ({ queued, oldest_seconds: oldest }) => [count(queued), oldest >= 1 && aside(`oldest ${duration(oldest)}`)] },
     admin && { title: "Running", kind: "number minor", cell: ({ running, limits }) => [count(running), limits.concurrency && aside(`of ${count(limits.concurrency)}`)] },
     admin && { title: "Limits a minute", kind: "minor", cell: limitsOf },
     admin && { title: "Spent", kind: "minor", cell: (model) => spentOf(model, currency) },
@@ -104,7 +106,7 @@ function modelTable(models, { admin, currency }, refresh) {
 
 function stateOf({ state, until, last_error: error }) {
   const next = until && h("span.aside", ` ${PARKED.includes(state) ? "next probe" : "ends"} ${relative(until)}`);
-  return [badge(state), next, error && h("div.aside.clipped", { title: error }, error)];
+  return [state === "capacity" ? badge("at_capacity", "busy") : badge(state), next, error && h("div.aside.clipped", { title: error }, error)];
 }
 
 function limitsOf({ limits: { requests_per_minute: requests, tokens_per_minute: tokens } }) {

@@ -1,7 +1,7 @@
 import { get, post } from "../api.js";
 import { answerOf, download, json, requestOf, text } from "../content.js";
 import { address, h, show } from "../dom.js";
-import { count, duration, money, relative, secondsBetween, words } from "../format.js";
+import { count, duration, exactly, money, secondsBetween, words } from "../format.js";
 import { keepCurrent } from "../live.js";
 import { timeline } from "../timeline.js";
 import { action, badge, card, confirmed, facts, heading, notice, toast } from "../widgets.js";
@@ -20,7 +20,7 @@ const WAITS = new Map(Object.entries({
 }));
 
 export const waitingNotice = ({ reason, until }) =>
-  notice("warning", `Waiting: ${words(reason).toLowerCase()}.`, WAITS.get(reason), until && ` Next look ${relative(until)}.`);
+  notice("warning", `Waiting: ${words(reason).toLowerCase()}.`, WAITS.get(reason), until && ` Not before ${exactly(until)}.`);
 export const errorCard = ({ type, message }) => h("section.card.failure", h("h2", words(type)), text(message ?? "", "code"));
 export const tokens = (usage) => usage && `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`;
 

@@ -59,10 +59,10 @@ export const taskCell = ({ id, excerpt, external_id: externalId }) => [
 ];
 
 function taskTable(tasks, viewer) {
-  const why = ({ error, waiting }) => error?.type ?? waiting?.reason;
+  const why = ({ error, waiting }) => (error ? words(error.type) : waiting && `Waiting: ${words(waiting.reason).toLowerCase()}`);
   return table("Tasks", [
     { title: "Task", kind: "wide", cell: taskCell },
-    { title: "Status", cell: (task) => [badge(task.status), why(task) && aside(words(why(task)))] },
+    { title: "Status", cell: (task) => [badge(task.status), why(task) && aside(why(task))] },
     { title: "Model", kind: "minor", cell: ({ model }) => model ?? "–" },
     viewer.admin && { title: "Tenant", kind: "minor", cell: ({ tenant }) => tenant },
     { title: "Calls", kind: "number minor", cell: ({ attempts }) => attempts },
