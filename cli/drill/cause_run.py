@@ -10,7 +10,7 @@ from cli.stack.errors import StackError
 from llmspool.diagnosis.findings import Finding
 
 PATIENCE_SECONDS = 60
-HEALTHY_SECONDS = 15
+HEALTHY_SECONDS = 20
 LOOKS_IN_A_ROW = 3
 LOOK_SECONDS = 0.5
 

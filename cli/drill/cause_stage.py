@@ -27,7 +27,6 @@ class Stage:
             self.scripted,
             concurrency=20,
             topic_partitions=2,
-            diagnosis_wait_seconds=5,
             models={name: {"base_url": self.scripted.base_url, "name": name} for name in MODELS},
             model_base_url=None,
         )

@@ -146,7 +146,7 @@ CAUSES = {
     "empty-account": Cause(_provider("default", 20, step=_NO_CREDIT), "provider_quota", "default"),
     "provider-down": Cause(_provider("default", 20, step={"status": 503}), "provider_outage", "default"),
     "paused": Cause(model_paused, "paused", "default"),
-    "slots-full": Cause(_provider("busy", 300, step={"delay": 1}), "capacity", "busy"),
+    "slots-full": Cause(_provider("busy", 500, step={"delay": 1}), "capacity", "busy"),
     "partition-stuck": Cause(partition_taken, "partition_stuck"),
     "receiver-down": Cause(receiver_down, "receiver_down"),
     "dead-letters": Cause(requests_rejected, "dead_letters"),
