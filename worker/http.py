@@ -1,19 +1,23 @@
-"""Outgoing HTTP: httpx's interface on aiohttp's connections, since httpx's own pool collapses under load."""
+"""Outgoing HTTP, on aiohttp's connections and response parser.
+
+Its sessions are left out: their cookies, redirects and request objects cost more than all the rest of a task.
+"""
 
 import asyncio
+import base64
 import email.utils
 import math
 import ssl
 import time
 from collections.abc import Callable, Mapping
-from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import aiohttp
 import httpx
-from aiohttp.connector import Connection
-from httpx_aiohttp import AiohttpTransport
+import yarl
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
 
 from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
 from llmspool.settings import SettingError, Settings
@@ -30,13 +34,14 @@ JSON_HEADERS = {
     "accept-encoding": "identity",  # What is not compressed cannot unpack to more than its limit.
     "user-agent": f"llmspool/{version('llmspool')}",
 }
-_EXTENSIONS: dict[str, Any] = {"timeout": {"connect": CONNECT_TIMEOUT_SECONDS}}
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_CONNECTING = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_SECONDS, sock_connect=CONNECT_TIMEOUT_SECONDS)
+
+RawHeaders = dict[bytes, bytes]  # Names are in lower case.
 
 
 class Reply(NamedTuple):
     status: int
-    headers: httpx.Headers
+    headers: RawHeaders
     body: bytes
     whole: bool  # False if it passed the limit; `body` is then only its start.
 
@@ -61,98 +66,122 @@ def trust(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-class _Response(aiohttp.ClientResponse):
-    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        await super().start(connection)
-        self.reason = None  # The transport would raise on one that is not UTF-8, and lose the answer.
-        return self
+class Destination:
+    """`address` is called in place of the URL's host, which is still named to the server and verified."""
+
+    def __init__(self, url: httpx.URL, proxy: httpx.Proxy | None = None, address: str | None = None) -> None:
+        called = url.copy_with(host=address) if address else url
+        target, headers, proxy_headers = url.raw_path, {"host": url.netloc.decode()}, dict[str, str]()
+        if proxy and proxy.raw_auth:
+            login = base64.b64encode(b":".join(proxy.raw_auth)).decode()
+            (proxy_headers if url.scheme == "https" else headers)["proxy-authorization"] = f"Basic {login}"
+        if proxy and url.scheme == "http":
+            target = b"http://" + called.netloc + target
+        self.proxied = proxy is not None
+        self.head = f"POST {target.decode()} HTTP/1.1\r\n{_lines(headers)}"
+        self.route = aiohttp.ClientRequest(
+            "POST",
+            yarl.URL(str(called), encoded=True),
+            loop=asyncio.get_running_loop(),
+            proxy=yarl.URL(str(proxy.url)) if proxy else None,
+            proxy_headers=proxy_headers or None,
+            server_hostname=url.raw_host.decode().removesuffix(".") if address else None,
+        )
+
+
+def _lines(headers: Mapping[str, str]) -> str:
+    lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+    if lines.count("\n") + lines.count("\r") != 2 * len(headers):
+        raise ValueError("a header holds a line break")
+    return lines
 
 
 class HttpClient:
     """Follows no redirect, keeps no cookie and unpacks nothing."""
 
     def __init__(self, tls: ssl.SSLContext, socket_factory: Callable[[Any], Any] | None = None) -> None:
-        connector = aiohttp.TCPConnector(
+        self._connector = aiohttp.TCPConnector(
             limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls, socket_factory=socket_factory
         )
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            response_class=_Response,
-            read_bufsize=READ_AHEAD_BYTES,
-            max_headers=MAX_HEADERS,
-            max_field_size=MAX_HEADER_BYTES,
-        )
-        self._transport_through = cache(lambda proxy: AiohttpTransport(tls, proxy=proxy, client=self._session))
         self._memory = BodyMemory()
 
     async def post(
-        self,
-        url: httpx.URL,
-        headers: Mapping[str, str],
-        body: bytes,
-        *,
-        seconds: float,
-        max_bytes: int,
-        proxy: httpx.Proxy | None = None,
-        address: str | None = None,
+        self, destination: Destination, headers: Mapping[str, str], body: bytes, *, seconds: float, max_bytes: int
     ) -> Reply:
-        """`seconds` bounds the whole exchange: a server that trickles bytes would never trip a read timeout.
-
-        `address` is called in place of the URL's host, which is still named to the server and verified.
-        """
-        request = httpx.Request("POST", url, headers=headers, content=body, extensions=_EXTENSIONS)
+        """`seconds` bounds the whole exchange: a server that trickles bytes would never trip a read timeout."""
         if tracing.spans and (traceparent := tracing.spans.outgoing.get()):
-            request.headers["traceparent"] = traceparent
-        if address:
-            request.url = url.copy_with(host=address)
-            request.extensions = _EXTENSIONS | {"sni_hostname": url.raw_host.decode().removesuffix(".")}
+            headers = {**headers, "traceparent": traceparent}
+        head = f"{destination.head}{_lines(headers)}content-length: {len(body)}\r\n\r\n".encode()
+        connection, deadline = None, asyncio.timeout(seconds)
         try:
-            async with asyncio.timeout(seconds):
-                response = await self._transport_through(proxy).handle_async_request(request)
-                return await self._read(response, max_bytes)
-        except (httpx.TransportError, aiohttp.ClientError) as error:
-            cause = error.__cause__ if isinstance(error, httpx.TransportError) else error
-            if isinstance(cause, aiohttp.ClientHttpProxyError):
-                raise NoReply(f"The proxy answered HTTP {cause.status}.", maybe_sent=False) from None
-            if isinstance(cause, _NEVER_SENT):
-                reason = getattr(cause, "os_error", None) or type(cause).__name__
-                where = " through the proxy" if proxy else ""
-                raise NoReply(f"Could not connect{where}: {reason}", maybe_sent=False) from cause
-            raise NoReply(f"The connection failed before the answer was whole ({type(cause).__name__}).") from None
-        except TimeoutError:
-            raise NoReply(f"No whole answer within {seconds:g} s.", timed_out=True) from None
+            async with deadline:
+                connection = await self._connector.connect(destination.route, [], _CONNECTING)
+                protocol, transport = connection.protocol, connection.transport
+                if protocol is None or transport is None or transport.is_closing():
+                    raise NoReply("Could not connect: the server hung up at once.", maybe_sent=False)
+                protocol.set_response_params(
+                    read_until_eof=True,
+                    auto_decompress=False,
+                    read_bufsize=READ_AHEAD_BYTES,
+                    max_field_size=MAX_HEADER_BYTES,
+                    max_headers=MAX_HEADERS,
+                )
+                transport.writelines((head, body))
+                reply = await self._read(protocol, max_bytes)
+            if reply.whole and not transport.get_write_buffer_size():
+                connection.release()
+            return reply
+        except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
+            if deadline.expired():
+                message = f"No whole answer within {seconds:g} s."
+                raise NoReply(message, timed_out=True, maybe_sent=connection is not None) from None
+            raise _no_reply(error, destination, connected=connection is not None) from error
+        finally:
+            if connection and connection.protocol:
+                connection.protocol.abort()  # Closing would wait until the server has read the whole request.
+                connection.close()
 
-    async def _read(self, response: httpx.Response, max_bytes: int) -> Reply:
-        stream = response.stream
-        assert isinstance(stream, httpx.AsyncByteStream)
+    async def _read(self, protocol: ResponseHandler, max_bytes: int) -> Reply:
+        message, stream = await protocol.read()
+        while 100 <= message.code < 200 and message.code != 101:
+            message, stream = await protocol.read()
+        headers = {name.lower(): value for name, value in message.raw_headers}
         chunks, size = [], 0
         try:
-            async for chunk in stream:
-                chunks.append(chunk)
+            while not stream.at_eof():
+                chunks.append(chunk := stream.read_nowait() or await stream.readany())
                 if (size := size + len(chunk)) > max_bytes:
-                    return Reply(response.status_code, response.headers, chunks[0], whole=False)
+                    return Reply(message.code, headers, chunks[0], whole=False)
                 if size > SMALL_BYTES:
                     await self._memory.take(len(chunk))
-            return Reply(response.status_code, response.headers, b"".join(chunks), whole=True)
+            return Reply(message.code, headers, b"".join(chunks), True)
         finally:
             chunks.clear()  # An exception's traceback would keep them until the next garbage collection.
-            await stream.aclose()
 
     async def aclose(self) -> None:
-        await self._session.close()
+        await self._connector.close()
 
 
-def retry_after(headers: httpx.Headers) -> float:
+def _no_reply(error: Exception, destination: Destination, *, connected: bool) -> NoReply:
+    if connected:
+        return NoReply(f"The connection failed before the answer was whole ({type(error).__name__}).")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return NoReply(f"The proxy answered HTTP {error.status}.", maybe_sent=False)
+    reason = getattr(error, "os_error", None) or type(error).__name__
+    where = " through the proxy" if destination.proxied else ""
+    return NoReply(f"Could not connect{where}: {reason}", maybe_sent=False)
+
+
+def retry_after(headers: RawHeaders) -> float:
     """The seconds that the server asks us to wait; 0 if it does not say."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+    for name, unit in ((b"retry-after-ms", 0.001), (b"retry-after", 1)):
         try:
             seconds = float(headers[name]) * unit
         except KeyError:
             continue
         except ValueError:
             try:
-                seconds = email.utils.parsedate_to_datetime(headers[name]).timestamp() - time.time()
+                seconds = email.utils.parsedate_to_datetime(headers[name].decode()).timestamp() - time.time()
             except (ValueError, OverflowError):
                 continue
         if not math.isnan(seconds):

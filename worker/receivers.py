@@ -4,6 +4,7 @@ import asyncio
 import random
 import socket
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -11,7 +12,7 @@ from aiohttp.abc import AbstractResolver
 
 from llmspool.deliveries.guard import REFUSAL, AddressGuard, known_addresses
 from llmspool.settings import Settings
-from worker.http import HttpClient, NoReply, Reply, trust
+from worker.http import Destination, HttpClient, NoReply, Reply, trust
 from worker.proxies import Proxies
 
 # The answer's body is not used. Reading a short one lets the connection serve again.
@@ -32,6 +33,7 @@ class Receivers:
         tls = trust(settings)
         self._guarded = HttpClient(tls, self._guarded_socket)
         self._trusting = HttpClient(tls)
+        self._destination = lru_cache(1000)(Destination)
 
     async def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes) -> Reply:
         """Raises AddressRefused or NoReply."""
@@ -47,9 +49,8 @@ class Receivers:
         client = self._trusting if trusted or proxy else self._guarded
         seconds = self._settings.webhook_timeout_seconds
         try:
-            return await client.post(
-                url, headers, body, seconds=seconds, max_bytes=MAX_REPLY_BYTES, proxy=proxy, address=address
-            )
+            destination = self._destination(url, proxy, address)
+            return await client.post(destination, headers, body, seconds=seconds, max_bytes=MAX_REPLY_BYTES)
         except NoReply as error:
             if isinstance(getattr(error.__cause__, "os_error", None), AddressRefused):
                 raise AddressRefused(REFUSAL) from None

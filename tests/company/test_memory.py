@@ -15,7 +15,7 @@ from llmspool.runtime.loops import in_background
 from llmspool.settings import Settings
 from llmspool.settings.fields import MEGABYTE
 from tests.harness import eventually, task_body, unique
-from worker.http import HttpClient, trust
+from worker.http import Destination, HttpClient, trust
 
 CAP_MEGABYTES = 500
 ENDLESS = 2**50
@@ -112,7 +112,7 @@ async def test_a_small_answer_passes_large_ones_that_wait_for_memory(scripted):
 
         async def call(number, step):
             url = httpx.URL(scripted.webhook_url(f"{key}-{number}", step))
-            return await http.post(url, {}, b"{}", seconds=60, max_bytes=16 * MEGABYTE)
+            return await http.post(Destination(url), {}, b"{}", seconds=60, max_bytes=16 * MEGABYTE)
 
         async def call_and_never_store(number):
             read.put_nowait(await call(number, {"stream": 15 * MEGABYTE}))

@@ -29,7 +29,10 @@ def sent(model, **task):
 
 def read(model, body, status=200, headers=None, whole=True, **task):
     raw = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return model.read(prepare(model, **task), Reply(status, httpx.Headers(headers), raw, whole))
+    return model.read(
+        prepare(model, **task),
+        Reply(status, {name.lower(): value for name, value in httpx.Headers(headers).raw}, raw, whole),
+    )
 
 
 def chat(content="Hi", finish="stop", usage=USAGE, **message):

@@ -2,7 +2,6 @@
 
 import json
 
-import httpx
 import pytest
 from openai.types.chat import ChatCompletion
 
@@ -41,8 +40,11 @@ def embed(model):
 
 
 def test_embeddings_go_to_their_own_url_with_no_cap():
-    prepared = embed(provider("azure", base_url="https://x.openai.azure.com/openai/deployments/d?api-version=1"))
-    assert prepared.url == "https://x.openai.azure.com/openai/deployments/d/embeddings?api-version=1"
+    prepared = embed(
+        model := provider("azure", base_url="https://x.openai.azure.com/openai/deployments/d?api-version=1")
+    )
+    assert prepared.embeds
+    assert model.embeddings_url == "https://x.openai.azure.com/openai/deployments/d/embeddings?api-version=1"
     assert json.loads(prepared.body) == {"input": ["a"], "dimensions": 8, "model": "asked"}
     assert "no embeddings" in embed(provider("anthropic")).message
 
@@ -50,4 +52,4 @@ def test_embeddings_go_to_their_own_url_with_no_cap():
 @pytest.mark.parametrize(("numbers", "blame"), [(0, Blame.OUTAGE), (600_000, Blame.REQUEST)])
 def test_a_response_with_no_usable_embeddings_is_no_success(numbers, blame):
     model, body = provider(), json.dumps({"data": [{"embedding": [0] * numbers}]}).encode()
-    assert model.read(embed(model), Reply(200, httpx.Headers(), body, True)).answer.blame is blame
+    assert model.read(embed(model), Reply(200, {}, body, True)).answer.blame is blame

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import httpx
 from pydantic_core import to_json
 
 from llmspool.jobs.leases import Claimant, Reference
@@ -19,7 +18,7 @@ from llmspool.spool import Spool
 from llmspool.tasks.content import assemble_request, stow_answer
 from llmspool.tasks.kind import TaskDetails
 from worker.calls import Caller
-from worker.http import HttpClient, NoReply
+from worker.http import Destination, HttpClient, NoReply
 from worker.models.health import PARKING_REASONS, Health
 from worker.models.meter import Meter
 from worker.providers.provider import PROBE_CAP, Prepared, Provider
@@ -53,7 +52,8 @@ class ModelCaller(Caller):
         self._settings = spool.settings
         self._http = http
         self._provider = Provider(name, spool.settings.models[name])
-        self._proxy: httpx.Proxy | None = proxies.for_url(self._provider.url)
+        urls = {False: self._provider.url, True: self._provider.embeddings_url}
+        self._destinations = {embeds: Destination(url, proxies.for_url(url)) for embeds, url in urls.items() if url}
         self._clock_offset = 0.0  # The database's time, less the monotonic clock.
         self._capped_tenants: set[str] = set()
         self._embeds: bool | None = None  # The kind of call that it last answered.
@@ -151,12 +151,11 @@ class ModelCaller(Caller):
     async def _send(self, prepared: Prepared, seconds: float) -> tuple[Reading, int | None, bytes]:
         try:
             reply = await self._http.post(
-                prepared.url,
+                self._destinations[prepared.embeds],
                 prepared.headers,
                 prepared.body,
                 seconds=seconds,
                 max_bytes=self._settings.max_response_bytes,
-                proxy=self._proxy,
             )
         except NoReply as silence:
             error_type = "timeout" if silence.timed_out else "provider_error"

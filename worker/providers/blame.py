@@ -6,7 +6,7 @@ from typing import Any
 from llmspool.settings.models import ProviderName
 from worker.http import Reply, retry_after
 from worker.providers.completion import as_object
-from worker.providers.rate_headers import RawHeaders, hinted_wait
+from worker.providers.rate_headers import hinted_wait
 from worker.providers.reading import Blame, CallError
 
 _MAX_EVIDENCE = 8000
@@ -43,7 +43,7 @@ _CONTENT_FILTERED = _any_of(
 )
 
 
-def sort_error(provider: ProviderName, reply: Reply, headers: RawHeaders, document: Any) -> CallError:
+def sort_error(provider: ProviderName, reply: Reply, document: Any) -> CallError:
     """`document` is the body if that is JSON. The message is as the provider wrote it, not yet safe to store."""
     error = _error_in(document, reply.body)
     message = str(error.get("message") or error.get("detail") or "")[:_MAX_EVIDENCE].strip()
@@ -59,10 +59,10 @@ def sort_error(provider: ProviderName, reply: Reply, headers: RawHeaders, docume
         blame, error_type = Blame.REQUEST, "invalid_request"
     else:
         blame, error_type = _call_blame(status, evidence)
-    if blame is Blame.REQUEST and status != 429 and headers.get(b"x-should-retry") == b"true":
+    if blame is Blame.REQUEST and status != 429 and reply.headers.get(b"x-should-retry") == b"true":
         blame, error_type = Blame.OUTAGE, "provider_error"
     if blame is Blame.THROTTLE:
-        wait = wait or hinted_wait(headers, evidence)
+        wait = wait or hinted_wait(reply.headers, evidence)
     return CallError(blame, error_type, f"HTTP {status}: {message}".removesuffix(": "), wait)
 
 

@@ -14,7 +14,7 @@ from llmspool.refusals import TooLarge
 from llmspool.settings import ModelSettings, SettingError
 from llmspool.tasks.response_schema import ResponseSchema, compile_schema
 from llmspool.tasks.submission import RESERVED_PARAMS
-from worker.http import JSON_HEADERS, Reply
+from worker.http import JSON_HEADERS, RawHeaders, Reply
 from worker.providers.answers import plain_result, structured_result
 from worker.providers.anthropic_messages import AnthropicMessages
 from worker.providers.blame import sort_error
@@ -23,7 +23,7 @@ from worker.providers.completion import Usage, as_count, as_object, as_text
 from worker.providers.embeddings import embeddings_result, embeddings_url
 from worker.providers.keys import Key
 from worker.providers.quirks import provider_of, quirks_of
-from worker.providers.rate_headers import RawHeaders, per_minute
+from worker.providers.rate_headers import per_minute
 from worker.providers.reading import Blame, CallError, Reading
 from worker.providers.structured import Repair, ask_for
 
@@ -46,7 +46,6 @@ class Prepared:
     schema: ResponseSchema | None
     repair: Repair = field(repr=False)
     has_format: bool
-    url: httpx.URL
     embeds: bool
 
 
@@ -103,7 +102,7 @@ class Provider:
             raise ValueError("its API has no embeddings")
         body, key = to_json(request | {"model": self._model.name}), self._key.current()
         headers = JSON_HEADERS | self._adapter.headers(key)
-        return Prepared(headers, body, key, None, None, _NO_REPAIR, False, self.embeddings_url, True)
+        return Prepared(headers, body, key, None, None, _NO_REPAIR, False, True)
 
     def _prepared(
         self, request: dict[str, Any], cap: int | None, schema: ResponseSchema | None, repair: Repair
@@ -117,10 +116,10 @@ class Provider:
         body = to_json(self._adapter.body(request, cap))
         key = self._key.current()
         headers = JSON_HEADERS | self._adapter.headers(key)
-        return Prepared(headers, body, key, cap, schema, repair, has_format, self.url, False)
+        return Prepared(headers, body, key, cap, schema, repair, has_format, False)
 
     def read(self, prepared: Prepared, reply: Reply) -> Reading:
-        headers = {name.lower(): value for name, value in reply.headers.raw}
+        headers = reply.headers
         document = _parsed(reply)
         if compressed := document is None and headers.get(b"content-encoding", b"identity") != b"identity":
             reply = reply._replace(body=b"")  # Of no use in a message.
@@ -133,7 +132,7 @@ class Provider:
 
         answer: dict[str, Any] | CallError
         if reply.status != 200 or _holds_error(document):
-            answer = _allow_for_format(prepared, sort_error(self._kind, reply, headers, document))
+            answer = _allow_for_format(prepared, sort_error(self._kind, reply, document))
         elif not reply.whole:
             answer = CallError(Blame.REQUEST, "invalid_output", "The response is over the size limit.")
         elif compressed:

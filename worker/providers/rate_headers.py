@@ -4,10 +4,7 @@ import re
 import time
 from datetime import datetime
 
-from worker.http import MAX_RETRY_AFTER_SECONDS
-
-# In lower case and undecoded: looking up a name in httpx.Headers takes microseconds.
-RawHeaders = dict[bytes, bytes]
+from worker.http import MAX_RETRY_AFTER_SECONDS, RawHeaders
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,12})?) ?(ms|s|m|h)")
