@@ -17,6 +17,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-bench.txt
 	$(BIN)/python -m bench $(ARGS)
 
 install: .venv/installed
@@ -33,3 +34,4 @@ $(BIN)/uv:
 pins: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header pyproject.toml -o requirements.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header pyproject.toml --extra bench -c requirements-dev.txt -o requirements-bench.txt

@@ -2,9 +2,10 @@ import argparse
 import statistics
 
 from bench import batches, console, large, pipelines, providers, scenarios
+from bench.peers import scenarios as peers
 from bench.rig import running_rig
 
-SCENARIOS = scenarios.SCENARIOS | pipelines.SCENARIOS | batches.SCENARIOS | console.SCENARIOS
+SCENARIOS = scenarios.SCENARIOS | peers.SCENARIOS | pipelines.SCENARIOS | batches.SCENARIOS | console.SCENARIOS
 SCENARIOS |= large.SCENARIOS | providers.SCENARIOS
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
@@ -14,10 +15,17 @@ arguments = parser.parse_args()
 if unknown := set(arguments.scenarios) - set(SCENARIOS):
     parser.error(f"unknown scenario: {', '.join(unknown)}")
 
+results = {name: [] for name in arguments.scenarios or SCENARIOS}
 with running_rig() as rig:
-    for name in arguments.scenarios or SCENARIOS:
-        print(f"\n{name}: {SCENARIOS[name].__doc__}", flush=True)
-        runs = [SCENARIOS[name](rig) for _ in range(1 if name in providers.SCENARIOS else arguments.runs)]
-        for figure in runs[0]:
-            values = sorted(run[figure] for run in runs)
-            print(f"  {figure:26}{statistics.median(values):10,.1f}   ({values[0]:,.1f} to {values[-1]:,.1f})")
+    for turn in range(arguments.runs):  # In turns, so that a slow spell of the machine falls on all alike.
+        for name, runs in results.items():
+            if turn == 0 or name not in providers.SCENARIOS:
+                runs.append(SCENARIOS[name](rig))
+                figures = ", ".join(f"{figure} {value:,.1f}" for figure, value in runs[-1].items())
+                print(f"run {turn + 1} of {name}: {figures}", flush=True)
+
+for name, runs in results.items():
+    print(f"\n{name}: {SCENARIOS[name].__doc__}")
+    for figure in runs[0]:
+        values = sorted(run[figure] for run in runs)
+        print(f"  {figure:26}{statistics.median(values):10,.1f}   ({values[0]:,.1f} to {values[-1]:,.1f})")

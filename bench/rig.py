@@ -28,12 +28,12 @@ def prompts(count: int, size: int = 900) -> list[str]:
 
 class Rig:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self.postgres, self.kafka, self.model = Postgres(folder), Kafka(folder), Scripted(folder)
 
     @contextlib.contextmanager
     def deployment(self, **settings: Any) -> Iterator[Throwaway]:
-        with contextlib.closing(Throwaway(self._folder, self.postgres, self.kafka, self.model, **settings)) as spool:
+        with contextlib.closing(Throwaway(self.folder, self.postgres, self.kafka, self.model, **settings)) as spool:
             spool.migrate()
             spool.start(*KINDS)
             yield spool
@@ -43,8 +43,11 @@ class Rig:
 
     def cpu_seconds(self, spool: Throwaway) -> dict[str, float]:
         pids = {kind: [role.pid for role in spool.running(kind)] for kind in KINDS}
-        pids |= {"postgresql": [self.postgres.pid], "kafka": [self.kafka.brokers[0].pid], "model": [self.model.pid]}
-        used = {name: sum(map(_cpu_of_tree, group)) for name, group in pids.items()}
+        pids |= {"postgresql": [self.postgres.pid], "kafka": [self.kafka.brokers[0].pid]}
+        return self.cpu_of(pids)
+
+    def cpu_of(self, pids: dict[str, list[int]]) -> dict[str, float]:
+        used = {name: sum(map(_cpu_of_tree, group)) for name, group in (pids | {"model": [self.model.pid]}).items()}
         return used | {"load": sum(os.times()[:2])}
 
 

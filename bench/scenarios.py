@@ -12,6 +12,7 @@ from bench.rig import Rig, peak_megabytes, prompts, wait_until_done
 from cli.stack.throwaway import Throwaway
 
 Figures = dict[str, float]
+JOB_TASKS = 30_000
 
 
 def singles(spool: Throwaway, tasks: list[dict[str, Any]]) -> list[bytes]:
@@ -46,20 +47,20 @@ def slow_model(rig: Rig) -> Figures:
 def single_posts(rig: Rig) -> Figures:
     """30,000 single POSTs of 900 bytes over 64 connections, and a model that answers at once."""
     with rig.deployment(concurrency=500) as spool:
-        return run(rig, spool, singles(spool, [{"prompt": prompt} for prompt in prompts(30_000)]), 64)
+        return run(rig, spool, singles(spool, [{"prompt": prompt} for prompt in prompts(JOB_TASKS)]), 64)
 
 
 def keyed_posts(rig: Rig) -> Figures:
     """As single_posts, each with an idempotency key."""
     with rig.deployment(concurrency=500) as spool:
-        tasks = [{"prompt": prompt, "idempotency_key": prompt[:8]} for prompt in prompts(30_000)]
+        tasks = [{"prompt": prompt, "idempotency_key": prompt[:8]} for prompt in prompts(JOB_TASKS)]
         return run(rig, spool, singles(spool, tasks), 64)
 
 
 def bulk_posts(rig: Rig) -> Figures:
     """As single_posts, 500 to a request over 2 connections."""
     with rig.deployment(concurrency=500) as spool:
-        return run(rig, spool, bulks(spool, [{"prompt": prompt} for prompt in prompts(30_000)]), 2)
+        return run(rig, spool, bulks(spool, [{"prompt": prompt} for prompt in prompts(JOB_TASKS)]), 2)
 
 
 def webhooks(rig: Rig) -> Figures:
