@@ -3,22 +3,30 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import secrets
 import shutil
 import signal
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cli.output import AsJson, print_json
 
 
+def _count(meaning: str, default: str) -> Any:
+    return typer.Option(min=0, max=1_000_000, help=meaning, show_default=default)
+
+
 def drill(
     seed: Annotated[int | None, typer.Option(help="Repeats an earlier plan.", show_default="random")] = None,
     tasks: Annotated[int, typer.Option(min=1, max=1_000_000, help="Shared among the faults.")] = 10_000,
+    records: Annotated[int | None, _count("Records for a pipeline.", "half of --tasks")] = None,
+    keys: Annotated[int | None, _count("Ordering keys, of 50 tasks each.", "one for 200 tasks")] = None,
+    lines: Annotated[int | None, _count("Lines of batches, one batch for each fault.", "half of --tasks")] = None,
     faults: Annotated[int | None, typer.Option(min=1, max=1000, show_default="each once")] = None,
     only: Annotated[str | None, typer.Option(metavar="NAME,...", help="Only these faults, or causes.")] = None,
     without: Annotated[
@@ -39,6 +47,7 @@ def drill(
     from cli.drill.run import FAULTS, Round, plan, run_drill
     from cli.drill.sabotage import SAFEGUARDS
     from cli.drill.summary import print_summary
+    from cli.drill.workloads import Sizes
 
     if causes:
         if seed is not None or faults or without or quick:
@@ -51,6 +60,12 @@ def drill(
     seed = secrets.randbelow(10**6) if seed is None else seed
     planned = plan(seed, names, faults or len(names))
     timing = QUICK if quick else REAL
+    sizes = Sizes(
+        tasks,
+        tasks // 2 if records is None else records,
+        math.ceil(tasks / 200) if keys is None else keys,
+        tasks // 2 if lines is None else lines,
+    )
 
     def show_round(number: int, played: Round) -> None:
         recovery = "did not recover" if played.recovery_seconds is None else f"recovered in {played.recovery_seconds} s"
@@ -59,7 +74,7 @@ def drill(
     with _folder_kept_on_failure() as folder:
         typer.echo(f"Seed {seed}: {len(planned)} faults and {tasks:,} tasks, in {folder}", err=True)
         arena = Arena(folder, timing._replace(patience=patience or timing.patience), without)
-        report = run_drill(arena, seed, planned, tasks, show_round)
+        report = run_drill(arena, seed, planned, sizes, show_round)
         print_json(dataclasses.asdict(report)) if as_json else print_summary(report)
         if report.violations:
             raise typer.Exit(1)

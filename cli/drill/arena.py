@@ -20,6 +20,15 @@ from llmspool.kafka.clients import new_admin
 
 Value = TypeVar("Value")
 
+PIPELINE = {
+    "source": "drill.records",
+    "start": "earliest",
+    "prompt": "{{ key }}",
+    "external_id": "key",
+    "params": {"script": [{"delay": 0.1}]},
+    "output": "drill.answers",
+}
+
 
 class Timing(NamedTuple):
     lease: float
@@ -33,6 +42,8 @@ QUICK = Timing(lease=4, session=6, long_outage=10, patience=60)
 
 
 class Arena:
+    source, output = str(PIPELINE["source"]), str(PIPELINE["output"])
+
     def __init__(self, folder: Path, timing: Timing, without: str | None) -> None:
         self.timing = timing
         self.postgres, self.kafka, self.scripted = Postgres(folder), Kafka(folder, 3), Scripted(folder, receivers=4)
@@ -52,6 +63,7 @@ class Arena:
             models={"default": {"base_url": self.scripted.base_url, "name": "scripted", "concurrency": 10_000}},
             model_base_url=None,
             kafka=self.kafka_properties,
+            pipelines={"drill": PIPELINE},
         )
         # With so low a cap, the second API stores tasks the other way: under a lock, counting them.
         self.roles = {kind: [self.new_role(kind), self.new_role(kind, max_unfinished=150_000)] for kind in KINDS}

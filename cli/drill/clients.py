@@ -1,10 +1,11 @@
 """Clients that send each task until some API accepts it: under one key, or with none, as another task."""
 
+import itertools
 import json
 import random
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -56,30 +57,44 @@ class Clients:
 
     def send(self, bodies: Sequence[Body], due: float = 0, api: int = 0) -> None:
         path, payload = ("/tasks", bodies[0]) if len(bodies) == 1 else ("/tasks/bulk", {"tasks": bodies})
-        pause, tried = max(due - time.monotonic(), 0), 0
-        give_up_at = time.monotonic() + pause + GIVE_UP_AFTER_SECONDS
-        while not self._closed.wait(pause) and time.monotonic() < give_up_at:
+        self._closed.wait(max(due - time.monotonic(), 0))
+
+        def request(tried: int) -> Body:
             if tried and "idempotency_key" not in bodies[0]:  # It may have been stored, so this is another.
-                payload = json.loads(
-                    json.dumps(bodies[0]).replace(bodies[0]["prompt"], f"{bodies[0]['prompt']}{tried}")
-                )
-            api, pause, tried = (api + 1) % len(self._urls), 0.1, tried + 1
+                prompt = bodies[0]["prompt"]
+                return {"json": json.loads(json.dumps(bodies[0]).replace(prompt, f"{prompt}{tried}"))}
+            return {"json": payload}
+
+        if answer := self._post_until_accepted(path, request, api):
+            for task in answer.get("tasks", [answer]):
+                self.accepted[task["external_id"]] = task["id"]
+
+    def insist(self, path: str, **request: Any) -> Any:
+        """For a request that is safe to repeat."""
+        return self._post_until_accepted(path, lambda _tried: request, 0)
+
+    def _post_until_accepted(self, path: str, request: Callable[[int], Body], api: int) -> Any:
+        give_up_at = time.monotonic() + GIVE_UP_AFTER_SECONDS
+        for tried in itertools.count():
+            if self._closed.wait(0.1 if tried else 0) or time.monotonic() > give_up_at:
+                break
             try:
-                response = self._http.post(self._urls[api] + path, json=payload)
+                response = self._http.post(self._urls[(api + tried) % len(self._urls)] + path, **request(tried))
             except httpx.TransportError:
                 continue
-            if response.status_code == 202:
-                answer = response.json()
-                for task in answer.get("tasks", [answer]):
-                    self.accepted[task["external_id"]] = task["id"]
-                return
+            if response.is_success:
+                return response.json()
             if response.status_code != 503:
                 self.surprises.append(f"a submission was answered with HTTP {response.status_code}")
-                return
+                return None
         self.surprises.append("no API would accept a submission")
+        return None
+
+    def get(self, path: str, **query: Any) -> httpx.Response:
+        return self._http.get(self._urls[0] + path, params=query, timeout=60).raise_for_status()
 
     def read(self, path: str, **query: Any) -> Any:
-        return self._http.get(self._urls[0] + path, params=query, timeout=60).raise_for_status().json()
+        return self.get(path, **query).json()
 
     def read_tasks(self) -> list[Body]:
         pages = [self.read("/tasks", limit=1000)]
