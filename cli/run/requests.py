@@ -63,6 +63,8 @@ class FromBatchFile:
     def __call__(self, row: Row) -> Request:
         match json.loads(row.source or ""):
             case {"custom_id": str(custom_id), "url": url, "body": dict(body)} if url in (CHAT, EMBEDDINGS):
+                if body.get("stream"):
+                    raise ValueError("body.stream: a batch cannot stream")
                 model = self._model or choose_model(self._models, body.get("model"))
                 if "max_tokens" in self._options:
                     body.pop("max_completion_tokens", None)

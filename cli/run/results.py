@@ -26,7 +26,8 @@ def error_of(result: Json) -> str | None:
 
 
 def answer_of(result: Json) -> Any:
-    if vectors := [each.get("embedding") for each in _body(result).get("data", [])]:
+    if _body(result).get("object") == "list":
+        vectors = [each.get("embedding") for each in _body(result)["data"]]
         return vectors[0] if len(vectors) == 1 else vectors
     return _message(result).get("content") or _message(result).get("tool_calls") or None
 

@@ -18,6 +18,9 @@ class Formatted(NamedTuple):
 
 def plain(cell: Any) -> Any:
     """Without its format, except that a postcode shown as 00501 is that text."""
+    value = cell.value if isinstance(cell, Formatted) else cell
+    if isinstance(value, float) and value.is_integer() and 1e15 <= abs(value) < 1e21:
+        return int(Decimal(repr(value)))
     if not isinstance(cell, Formatted):
         return cell
     pattern = str(cell.number_format).replace("\\", "")

@@ -38,11 +38,13 @@ class _Reading(NamedTuple):
             skipinitialspace=self.spaced,
             strict=strict,
         )
-        line = 1
+        line, fenced = 1, False
         try:
             for number, cells in enumerate(reader, 1):
                 is_hint = number == 1 and _DELIMITER_HINT.fullmatch(self.delimiter.join(cells))
-                if not is_hint and not (len(cells) == 1 and CODE_FENCE.fullmatch(cells[0])):
+                fence = len(cells) == 1 and bool(CODE_FENCE.fullmatch(cells[0]))
+                fenced |= fence and number == 1
+                if not is_hint and not (fence and fenced):
                     yield Row(number, cells)
                 line = reader.line_num + 1
         except csv.Error:

@@ -15,7 +15,7 @@ class Header(NamedTuple):
     columns: list[str]
     fits: bool
     heads_columns: bool  # Unlike a title, or a line of a one-column file that has a comma in it.
-    is_first: bool
+    rows_above: int
 
     @property
     def rank(self) -> tuple[bool, bool]:
@@ -23,7 +23,9 @@ class Header(NamedTuple):
 
     @property
     def place(self) -> str:
-        return "" if self.is_first else f"header in row {self.number}"
+        if not self.rows_above:
+            return ""
+        return f"header in row {self.number}, so the {self.rows_above} filled above it are left out"
 
 
 def find_header(rows: Iterable[Row], fits: Fits, number: int | None) -> Header | None:
@@ -58,10 +60,10 @@ def _below_titles(top: list[Row]) -> Iterator[Row]:
 
 def _as_header(row: Row, top: list[Row], fits: Fits) -> Header:
     columns = list(map(text_of, row.cells))
-    is_first = not top or row is top[0]
-    split = [len(each.cells) > 1 for each in top if each.number > row.number]
-    heads_columns = _filled(columns) > 1 and (is_first or 2 * sum(split) > len(split))
-    return Header(row.number, columns, fits(columns), heads_columns, is_first)
+    above = sum(each.number < row.number for each in top)
+    split = [len(each.cells) == len(columns) for each in top if each.number > row.number]
+    heads_columns = _filled(columns) > 1 and (not above or 2 * sum(split) > len(split))
+    return Header(row.number, columns, fits(columns), heads_columns, above)
 
 
 def _filled(cells: Sequence[object]) -> int:

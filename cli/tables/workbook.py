@@ -130,6 +130,8 @@ def write_workbook(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 def _write(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
+    elif isinstance(value, datetime) and value.date() == date(1900, 1, 1):  # The library takes it for a time alone.
+        sheet.write_datetime(row, column, value - datetime(1899, 12, 31), style)  # noqa: DTZ001
     elif isinstance(value, date | time | timedelta):
         sheet.write_datetime(row, column, value, style)
     elif _fits_a_number_cell(value):

@@ -1,5 +1,6 @@
 """Finding, reading and deleting files. `tenant=None` is the admin, who sees every tenant's."""
 
+import sys
 import time
 from collections.abc import AsyncIterator
 from typing import Literal
@@ -66,7 +67,7 @@ async def list_files(
 async def read_content(db: Database, file: File) -> AsyncIterator[bytes]:
     last_line, left = 0, file.bytes
     while left:
-        if not (chunks := await read_chunks(db, [FILE.stored(file.id)], last_line, left, READ_BYTES)):
+        if not (chunks := await read_chunks(db, [FILE.stored(file.id)], last_line, sys.maxsize, READ_BYTES)):
             raise Conflict("The file was deleted while it was being read.")
         content = b"".join(chunk.content for chunk in chunks)
         last_line, left = chunks[-1].last_line, left - len(content)

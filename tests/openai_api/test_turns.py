@@ -5,6 +5,7 @@ import json
 import pytest
 
 from llmspool.batches.advance import advance
+from llmspool.batches.chunks import Chunk, write_chunk
 from llmspool.batches.feed import feed
 from llmspool.batches.files import delete_file, read_content, read_file
 from llmspool.batches.ids import BATCH, FILE
@@ -93,3 +94,14 @@ async def test_lines_keep_their_numbers_across_chunks_and_turns(spool, monkeypat
             pass
         [error] = (await read_batch(spool.db, None, batch_id)).errors.data
         assert (error.line, error.message) == (11, "custom_id: line 3 has the same")
+
+
+async def test_a_file_reads_whole_across_a_gap_in_its_line_numbers(spool):
+    """As a batch's error file has, whose lines are numbered together with those of its output."""
+    upload = Upload(spool, "default", None)
+    await upload.write(b"first\n")
+    file_id = FILE.stored((await upload.finish("errors.jsonl", None)).id)
+    async with spool.db.transaction() as tx:
+        await write_chunk(tx, file_id, Chunk(100_000, 1, b"last\n"))
+    pieces = read_content(spool.db, await read_file(spool.db, None, file_id))
+    assert b"".join([piece async for piece in pieces]) == b"first\nlast\n"

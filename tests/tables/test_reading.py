@@ -189,3 +189,15 @@ def test_the_sheet_is_the_first_with_the_columns_or_the_one_named(prompts):
     assert prompts(book, "{{ text }}", "in.xlsx", sheet="b") == ["b"]
     with pytest.raises(ClientError, match="The sheets are: Notes, Blank, Old, A, B"):
         prompts(book, "{{ text }}", "in.xlsx", sheet="C")
+
+
+@pytest.mark.parametrize(
+    "rows", [["first", "I like email, text, and phone", "foo, bar"], ["a", "```python", "```", "b"]]
+)
+def test_a_one_column_file_keeps_rows_that_look_like_something_else(prompts, rows):
+    assert prompts("\n".join(["text", *rows]), "{{ text }}") == rows
+
+
+def test_a_long_whole_number_in_a_workbook_keeps_its_digits(prompts):
+    book = workbook(Sheet=[["id"], [1234567890123456]])
+    assert prompts(book, "{{ id }}", "in.xlsx") == ["1234567890123456"]
