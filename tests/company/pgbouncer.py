@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import tempfile
 from functools import partial
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,6 +11,7 @@ from cli.stack import unprivileged
 from cli.stack.installs import installed
 from cli.stack.ports import HOST, free_port, is_listening
 from cli.stack.process import Process
+from tests.debian import library_path, unpack
 
 # Few server connections, taken in turn, so that a client rarely gets the same one twice.
 CONFIG = """
@@ -59,19 +58,5 @@ def _program():
         return on_path, {}
     if not shutil.which("apt-get"):
         pytest.skip("needs pgbouncer on PATH, or apt-get to fetch it")
-    root = installed("pgbouncer", "PgBouncer", _unpack_from_apt)
-    libraries = {str(library.parent) for library in root.glob("**/lib*.so.*")}
-    return root / "usr/sbin/pgbouncer", {"LD_LIBRARY_PATH": ":".join(libraries)}
-
-
-def _unpack_from_apt(folder):
-    """With lists and a cache of its own, apt needs no root and installs nothing."""
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        for part in ("lists", "archives"):
-            Path(scratch, part, "partial").mkdir(parents=True)
-        options = [f"Dir::State::Lists={scratch}/lists", f"Dir::Cache={scratch}", "Debug::NoLocking=true"]
-        apt = ["apt-get", "--yes", *(f"--option={option}" for option in options)]
-        Process("apt", [*apt, "update"], folder).run()
-        Process("apt", [*apt, "install", "--download-only", "--no-install-recommends", "pgbouncer"], folder).run()
-        for package in Path(scratch, "archives").glob("*.deb"):
-            Process("apt", ["dpkg-deb", "--extract", package, folder], folder).run()
+    root = installed("pgbouncer", "PgBouncer", lambda folder: unpack(folder, "pgbouncer"))
+    return root / "usr/sbin/pgbouncer", {"LD_LIBRARY_PATH": library_path(root)}

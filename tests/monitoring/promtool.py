@@ -2,13 +2,13 @@
 
 import shutil
 import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
 import pytest
 
 from cli.stack.installs import installed
+from tests.debian import unpack_first
 
 MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
 
@@ -24,22 +24,6 @@ def _program():
         return found
     if not shutil.which("apt-get"):
         pytest.skip("promtool is not on the PATH, and there is no apt-get to fetch it: install Prometheus")
-    return installed("promtool", "promtool", _unpack_from_debian) / "promtool"
-
-
-def _unpack_from_debian(folder):
-    """With package lists of its own, so that it needs no root and starts no service."""
-    with tempfile.TemporaryDirectory() as scratch:
-
-        def run(*command, check=True):
-            done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
-            assert not (check and done.returncode), done.stderr
-            return done.returncode == 0
-
-        Path(scratch, "lists", "partial").mkdir(parents=True)
-        apt = ["apt-get", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
-        run(*apt, "-oAcquire::Languages=none", "update", check=False)  # Only one of the sources has to answer.
-        if not run(*apt, "download", "promtool", check=False):  # Up to Debian 12, it comes with the server.
-            run(*apt, "download", "prometheus")
-        run("dpkg-deb", "--extract", next(Path(scratch).glob("*.deb")), "files")
-        shutil.move(Path(scratch, "files/usr/bin/promtool"), folder)
+    # Up to Debian 12, it comes with the server.
+    root = installed("prometheus", "promtool", lambda folder: unpack_first(folder, "promtool", "prometheus"))
+    return root / "usr/bin/promtool"
