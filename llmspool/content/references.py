@@ -5,7 +5,7 @@ import mimetypes
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from llmspool.content.store import S3, NoSuchObject, Stores
+from llmspool.content.store import S3, Denied, NoSuchObject, Stores
 
 TEXT, IMAGE = "text_url", "image_url"
 MAX_REFERENCES = 100
@@ -33,7 +33,7 @@ def problem_with(reference: Reference) -> str | None:
     bucket, *path = reference.url.removeprefix(S3).split("/")
     if not (reference.url.startswith(S3) and bucket and path and reference.url.isprintable()):
         return "must be a URL such as s3://bucket/name"
-    if len(reference.url.encode()) > 1100 or any(segment in ("", ".", "..") for segment in path):
+    if len("/".join(path).encode()) > 1024 or any(segment in ("", ".", "..") for segment in path):
         return "has a name that is too long, or holds //, . or .."
     if reference.is_image and not _media_type(reference.url).startswith("image/"):
         return "must end as an image's name does, such as .png or .jpg"
@@ -51,8 +51,8 @@ async def fill_in(stores: Stores, references: Iterable[Reference], max_bytes: in
         store, name = stores.holding(url)
         try:
             content = await store.read(name, max_bytes)
-        except NoSuchObject:
-            raise ValueError(f"{url} is gone, or has grown since the task was submitted") from None
+        except (NoSuchObject, Denied):
+            raise ValueError(f"{url} is gone, may not be read, or has grown since the task was submitted") from None
         max_bytes -= len(content)
         if part["type"] == IMAGE:
             options = part[IMAGE] if isinstance(part[IMAGE], dict) else {}

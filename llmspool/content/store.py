@@ -24,6 +24,10 @@ class NoSuchObject(Exception):
     pass
 
 
+class Denied(Unavailable):
+    """S3 also says this of a missing object, to a user who may not list its bucket."""
+
+
 class ObjectStore:
     """Every method raises Unavailable while the store cannot be used."""
 
@@ -102,7 +106,7 @@ class Stores:
 
 @contextlib.contextmanager
 def _reaching() -> Iterator[Any]:
-    from obstore.exceptions import BaseError, NotFoundError
+    from obstore.exceptions import BaseError, NotFoundError, PermissionDeniedError
 
     try:
         yield
@@ -110,7 +114,8 @@ def _reaching() -> Iterator[Any]:
         raise NoSuchObject from None
     except (BaseError, OSError) as error:
         log.now_and_then("the object store failed", reason=type(error).__name__)
-        raise Unavailable("The object store cannot be reached, or refuses access.") from None
+        refusal = Denied if isinstance(error, PermissionDeniedError) else Unavailable
+        raise refusal("The object store cannot be reached, or refuses access.") from None
 
 
 def _make_durable(folder: Path, name: str) -> None:

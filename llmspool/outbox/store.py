@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from llmspool.db.connections import APPLICATION_NAME
+from llmspool.db.connections import APPLICATION_NAME, Blobs
 from llmspool.db.database import Database, Transaction, records
 from llmspool.db.signals import Signal
 
 MAX_BACKOFF_SECONDS = 8
+MAX_EVENT_BACKOFF_SECONDS = 300
+SUBJECT_HEADER = "ce_subject"  # Of a result event: its task.
 MAX_TAKEN_BYTES = 16 * 1024 * 1024
 
 
@@ -48,13 +50,13 @@ def insert_parameters(tx: Transaction, messages: Sequence[Outgoing]) -> dict[str
             }
             for topic, key, _, headers, delay, refusals, not_before in messages
         ),
-        "payloads": [message.payload for message in messages],
+        "payloads": Blobs([message.payload for message in messages]),
     }
 
 
 async def enqueue(tx: Transaction, messages: Sequence[Outgoing]) -> None:
     if messages:
-        await tx.execute(INSERT, insert_parameters(tx, messages))
+        await tx.execute(INSERT, insert_parameters(tx, messages), prepare=True)
 
 
 async def take_due(tx: Transaction, limit: int) -> list[Outgoing]:
@@ -78,23 +80,33 @@ async def take_due(tx: Transaction, limit: int) -> list[Outgoing]:
         SELECT topic, key, payload, headers, 0, refusals, NULL FROM taken ORDER BY due_at, id
         """,
         {"limit": limit},
+        prepare=True,
     )
     return list(map(Outgoing._make, rows))
 
 
 async def put_back(tx: Transaction, refused: Sequence[Outgoing]) -> None:
-    """Each row backs off by itself, so that it blocks no other."""
-    await enqueue(
-        tx,
-        [
-            row._replace(delay=min(2 ** min(row.refusals, 10), MAX_BACKOFF_SECONDS), refusals=row.refusals + 1)
-            for row in refused
-        ],
-    )
+    """Each row backs off by itself, so that it blocks no other. Result events, if many, back off for longer."""
+    for_events = min(MAX_BACKOFF_SECONDS * (1 + len(refused) // 50), MAX_EVENT_BACKOFF_SECONDS)
+
+    def later(row: Outgoing) -> Outgoing:
+        longest = for_events if SUBJECT_HEADER in (row.headers or ()) else MAX_BACKOFF_SECONDS
+        return row._replace(delay=min(2 ** min(row.refusals, 10), longest), refusals=row.refusals + 1)
+
+    await enqueue(tx, list(map(later, refused)))
+
+
+async def withdraw_events(tx: Transaction, task_id: str) -> None:
+    # Twice: a row that a relay had taken, and has put back, is a new one that the first statement cannot see.
+    for _ in range(2):
+        await tx.execute(f"DELETE FROM llmspool.outbox WHERE headers ->> '{SUBJECT_HEADER}' = %(id)s", {"id": task_id})
 
 
 async def seconds_until_due(tx: Transaction) -> float | None:
-    rows = await tx.fetch("SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now()")
+    rows = await tx.fetch(
+        "SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now()",
+        prepare=True,
+    )
     seconds: float | None = rows[0][0]
     return seconds
 

@@ -86,8 +86,9 @@ class ConfiguredShaper(Shaper):
         task = admit(self.spool, terms.tenant, self._submission.model_copy(update=changes))
 
         external_id = view.label(find("external_id") or (_UPSTREAM_ID if chained else None))
-        # The relay sends an event at least once.
-        once = view.label(find("idempotency_key"), required=True) or (fields["id"] if chained else None)
+        once = view.label(find("idempotency_key"), required=True)
+        if chained and not once:  # An event comes at least once, and once more for each further route to this topic.
+            once = f"{fields['data']['id']}-{fields['data']['run']}"
         carried = self._carry(view, chained)
         return task._replace(
             origin=record.origin,

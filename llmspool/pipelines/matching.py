@@ -16,6 +16,8 @@ from llmspool.pipelines.personal_data import finder
 REDACTED = "[redacted]"
 SMALL_CHARACTERS = 2000
 OWN_PATTERN_SECONDS = 2.0  # Of CPU for one record, and a second more for each million characters.
+_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+_UNESCAPED = {"%40": "__@", "%2B": "__+"}  # As long as the escape, so that the positions hold.
 
 Found = list[list[tuple[int, int, str]]]  # For each text: where a match starts and ends, and what replaces it.
 
@@ -52,7 +54,15 @@ class Matcher:
 
 def _find_personal_data(texts: list[str], kinds: Sequence[str], phone_regions: Sequence[str]) -> Found:
     finders = {f"[{kind}]": finder(kind, phone_regions) for kind in kinds}
-    return [[(*span, label) for label, find in finders.items() for span in find(text)] for text in texts]
+    return [
+        [(*span, label) for form in _forms(text) for label, find in finders.items() for span in find(form)]
+        for text in texts
+    ]
+
+
+def _forms(text: str) -> set[str]:
+    """As it is, and as it reads if it is percent-encoded, as in an access log."""
+    return {text, _ESCAPE.sub(lambda match: _UNESCAPED.get(match[0].upper(), "   "), text)}
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

@@ -15,7 +15,7 @@ Span = tuple[int, int]
 Finder = Callable[[str], Iterator[Span]]
 
 _LETTER = r"A-Za-z0-9\u00c0-\u052f"
-_LOCAL = rf"[{_LETTER}._%+'=&-]"
+_LOCAL = rf"[{_LETTER}._%+'-]"
 _UNSPACED = r"[^\W\x00-\u052f]"
 _EMAIL = re.compile(
     rf"(?:(?<!{_LOCAL}){_LOCAL}++|(?<!{_UNSPACED}){_UNSPACED}++|\"[^\"@\n]{{1,64}}\")[@＠]"
@@ -23,6 +23,8 @@ _EMAIL = re.compile(
 )
 _GAP = r"[ \u00a0\u202f\u3000.\u2010-\u2015\uff0d-]"
 _NUMBER = re.compile(rf"[+＋]?[(（]?\d++(?:(?:{_GAP}|[()（）/]){{1,3}}+\d++)*+")
+_FRACTION = re.compile(r"\d{1,3}\.\d+")
+_DECIMAL = re.compile(r"\d{1,6}\.\d{1,3}|\d{1,2}\.\d+")  # Tables are full of them, and the library is slow.
 _DIGITS = re.compile(r"\d+")
 _NOT_PHONES = re.compile(
     r"(?<![\d+])(?<!\d[./-])(?:(?:19|20)\d\d[./-][01]?\d[./-][0-3]?\d|[0-3]?\d[./-][0-3]?\d[./-](?:19|20)\d\d"
@@ -31,21 +33,23 @@ _NOT_PHONES = re.compile(
 )
 # Written as only phone numbers are, whether or not such a number is in service.
 _PHONE_SHAPES = re.compile(
-    rf"[+＋]\(?\d(?:(?:{_GAP}|[()/]){{0,3}}\d){{6,14}}\d*"
+    rf"[+＋]\(?[^\D0](?:(?:{_GAP}|[()/]){{0,3}}\d){{6,14}}\d*"
     rf"|(?<!\d)(?:1{_GAP})?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}(?!\d)"
     rf"|(?<![\d.])\(?0\d{{1,4}}(?:{_GAP}|[)/]){{1,3}}\d(?:{_GAP}?\d){{5,9}}(?!\d)"
 )
+# Its end would be taken for an IP address.
+_PAIRS_ABROAD = re.compile(r"\+[1-9]\d{0,2}(?: \d{1,4})? \d\d(?:\.\d\d){3}(?![\d.]\d)")
 _CARD_SHAPE = re.compile(rf"(?<!\d)\d{{4}}({_GAP})\d{{4}}\1\d{{4}}\1\d{{4}}(?!\d)")
 _IDS: list[tuple[str, Callable[[str], bool]]] = [
     (rf"\d{{3}}{_GAP}\d\d{_GAP}\d{{4}}", bool),  # United States
     (r"\d{6} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]", bool),  # China
-    (r"(?i:[A-Z]{2}(?: ?\d\d){3} ?[A-D])", bool),  # United Kingdom
+    (r"(?:[A-Z]{2}(?: ?\d\d){3} ?[A-D]|[a-z]{2}\d{6}[a-d])", bool),  # United Kingdom
     (r"\d{3}\.\d{3}\.\d{3}-\d\d", bool),  # Brazil
     (r"[2-9]\d{3}[ -]?\d{4}[ -]?\d{4}", lambda found: verhoeff.is_valid(_digits_of(found))),  # India
     (r"[XYZ\d]\d{7}-?[A-Z]", nif.is_valid),  # Spain
 ]
 _ID_PATTERNS = [(re.compile(rf"(?<![A-Za-z\d]){shape}(?![A-Za-z\d])"), check) for shape, check in _IDS]
-_IBAN = re.compile(r"(?<![A-Za-z\d])(?=([A-Za-z]{2}\d\d(?: ?[A-Za-z\d]){11,30}))")
+_IBAN = re.compile(r"(?<![A-Za-z\d])(?=([A-Za-z]{2}\d\d(?:[ \u00a0\u202f-]?[A-Za-z\d]){11,30}))")
 
 
 def finder(kind: str, phone_regions: Sequence[str]) -> Finder:
@@ -59,13 +63,13 @@ def _digits_of(text: str) -> str:
 
 def _emails(text: str) -> Iterator[Span]:
     if "@" in text or "＠" in text:
-        yield from (match.span() for match in _EMAIL.finditer(text))
+        yield from (match.span() for match in _EMAIL.finditer(text) if not match[0].rpartition(".")[2].isdigit())
 
 
 def _cards(text: str) -> Iterator[Span]:
     """Among the groups of a longer run too, as when the expiry date follows."""
     for number in _NUMBER.finditer(text) if _DIGITS.search(text) else ():
-        if len(number[0]) < 13:
+        if len(number[0]) < 13 or _FRACTION.fullmatch(number[0]):
             continue
         yield from (match.span() for match in _CARD_SHAPE.finditer(text, *number.span()))
         recent: list[tuple[int, str]] = []  # Where each possible card starts, and its digits so far.
@@ -79,9 +83,10 @@ def _cards(text: str) -> Iterator[Span]:
 def _phones(regions: tuple[str, ...], text: str) -> Iterator[Span]:
     if not _DIGITS.search(text):
         return
+    yield from (match.span() for match in _PAIRS_ABROAD.finditer(text))
     text = _NOT_PHONES.sub(lambda match: "x" * len(match[0]), text)
     for number in _NUMBER.finditer(text):
-        if len(number[0]) < 7:
+        if len(number[0]) < 7 or _DECIMAL.fullmatch(number[0]):
             continue
         start, end = number.span()
         yield from (match.span() for match in _PHONE_SHAPES.finditer(text, start, end))
@@ -112,6 +117,10 @@ def _ibans(text: str) -> Iterator[Span]:
     """The pattern may take in the words that follow."""
     for match in _IBAN.finditer(text):
         start, end = match.span(1)
-        ends = (each for each in range(end, start + 14, -1) if each == end or text[each] == " ")
-        if last := next((each for each in ends if iban.is_valid(text[start:each], check_country=False)), None):
+        ends = (each for each in range(end, start + 14, -1) if each == end or not text[each].isalnum())
+        if last := next((each for each in ends if _is_iban(text[start:each])), None):
             yield start, last
+
+
+def _is_iban(text: str) -> bool:
+    return bool(iban.is_valid("".join(filter(str.isalnum, text)), check_country=False))

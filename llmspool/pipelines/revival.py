@@ -73,8 +73,13 @@ async def revive(
             gone = Conflict(f"The pipeline {name} is no longer configured for that topic and tenant.")
             yield Revival([], [gone] * len(alike))
             continue
-        async for outcomes in _read_again(spool, pipeline, alike, model):
-            yield await _replace(spool, outcomes, dry_run)
+        left = len(alike)
+        try:
+            async for outcomes in _read_again(spool, pipeline, alike, model):
+                yield await _replace(spool, outcomes, dry_run)
+                left -= len(outcomes)
+        except Unavailable as error:  # Other dead letters need no Kafka.
+            yield Revival([], [error] * left)
 
 
 async def _read_again(

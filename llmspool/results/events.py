@@ -7,7 +7,7 @@ import jmespath
 import orjson
 from jmespath.exceptions import JMESPathError
 
-from llmspool.outbox.store import Outgoing
+from llmspool.outbox.store import SUBJECT_HEADER, Outgoing
 from llmspool.results.callback import Callback
 from llmspool.results.sizes import OVERHEAD_BYTES, SPLIT_HEADER, smaller
 from llmspool.tasks.view import TaskRow, to_json
@@ -44,7 +44,12 @@ def result_events(task: TaskRow, topic: str, max_bytes: int) -> Iterator[Outgoin
 def _meets(answer: Any, rule: str, task_id: str) -> bool:
     try:
         found = jmespath.search(rule, answer)
-    except (JMESPathError, TypeError):  # Such as a function given a field that this answer lacks.
+    except (
+        JMESPathError,
+        TypeError,
+        ValueError,
+        ArithmeticError,
+    ):  # Such as a function given a field that this answer lacks.
         log.warning("a route cannot be judged on this answer", task_id=task_id, rule=rule)
         return False
     return not (found is None or found is False or found in ("", [], {}))
@@ -58,7 +63,7 @@ def _headers(task: TaskRow, event: dict[str, Any], split: bool) -> dict[str, str
         "ce_id": event["id"],
         "ce_source": "llmspool",
         "ce_type": event["type"],
-        "ce_subject": task.id,
+        SUBJECT_HEADER: task.id,
     }
     if split:
         headers[SPLIT_HEADER] = "true"

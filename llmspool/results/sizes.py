@@ -5,20 +5,20 @@ from collections.abc import Iterator
 import orjson
 
 from llmspool.kafka.clients import BATCH_BYTES
-from llmspool.outbox.store import Outgoing
+from llmspool.outbox.store import SUBJECT_HEADER, Outgoing
 
 SPLIT_HEADER = "llmspool_split"
 # For the key, the headers and what a part has around its text.
 OVERHEAD_BYTES = 4096
 # As a JSON string, JSON can double in length.
 CHUNK_BYTES = (BATCH_BYTES - OVERHEAD_BYTES) // 2
-_KEPT_WITH_LINK = ("v", "id", "type", "timestamp", "rule", "pipeline", "source")
+_KEPT_WITH_LINK = ("v", "id", "type", "timestamp", "rule", "pipeline")
 
 
 def smaller(message: Outgoing) -> list[Outgoing]:
     """What to send in place of a message that is too large: itself, unless it is a whole result event."""
     headers = message.headers or {}
-    if "ce_subject" not in headers or len(message.payload) + OVERHEAD_BYTES <= BATCH_BYTES:
+    if SUBJECT_HEADER not in headers or len(message.payload) + OVERHEAD_BYTES <= BATCH_BYTES:
         return [message]
     event = orjson.loads(message.payload)
     if "data" not in event:
@@ -27,7 +27,9 @@ def smaller(message: Outgoing) -> list[Outgoing]:
     if SPLIT_HEADER not in headers:
         short = {name: event[name] for name in _KEPT_WITH_LINK if name in event}
         linked = short | {"data": task | {"result": None}, "link": f"/tasks/{task['id']}"}
-        return [message._replace(payload=orjson.dumps(linked))]
+        with_carried = orjson.dumps(event | linked)
+        fits = len(with_carried) + OVERHEAD_BYTES <= BATCH_BYTES
+        return [message._replace(payload=with_carried if fits else orjson.dumps(linked))]
     common = {name: event[name] for name in ("v", "id", "type")}
     common |= {"task_id": task["id"], "external_id": task["external_id"]}
     chunks = list(_chunks(message.payload))

@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 
 from llmspool.content.objects import REQUEST, RESPONSE, RESULT, read_part, upload
 from llmspool.content.references import fill_in, references_in
-from llmspool.content.store import NoSuchObject
+from llmspool.content.store import Denied, NoSuchObject
 from llmspool.jobs.outcomes import Success
 from llmspool.models.prices import BYTES_PER_TOKEN
 from llmspool.ordering.threads import Turn, read_earlier_turns
@@ -38,8 +38,8 @@ async def _stow(spool: Spool, task: NewTask) -> NewTask:
         store, name = spool.stores.holding(reference.url)
         try:
             found = await store.size(name)
-        except NoSuchObject:
-            raise Invalid(FieldError(field, f"{reference.url} does not exist")) from None
+        except (NoSuchObject, Denied):
+            raise Invalid(FieldError(field, f"{reference.url} does not exist, or may not be read")) from None
         tokens += 0 if reference.is_image else found // BYTES_PER_TOKEN
         if (size := size + found) > (limit := spool.settings.max_request_bytes):
             raise TooLarge(f"{field}: with the objects it refers to, the request is over the limit of {limit:,} bytes")
@@ -87,15 +87,23 @@ async def assemble_request(spool: Spool, task_id: str, body: bytes, in_thread: b
     """The request as the model is to get it. Raises ValueError if that can never be made."""
     request = from_json(body or await read_request(spool, None, task_id))
     messages = request.get("messages", [])
+    await _fill_in(spool, messages, size)
     if in_thread:
         memory: list[dict[str, Any]] = []
         for turn in await read_earlier_turns(spool.db, spool.settings, task_id):
             said = await _messages_of(spool, turn)
+            try:
+                await _fill_in(spool, said, size)
+            except ValueError:  # An object that it referred to is gone, which must not end the thread.
+                continue
             memory += said if memory or said[0]["role"] == "user" else []  # A tool's result needs its call.
         start = next((index for index, each in enumerate(messages) if each["role"] not in _INSTRUCTIONS), len(messages))
         messages[start:start] = memory
-    await fill_in(spool.stores, references_in(message.get("content") for message in messages), size)
     return to_json(request)
+
+
+async def _fill_in(spool: Spool, messages: list[dict[str, Any]], max_bytes: int) -> None:
+    await fill_in(spool.stores, references_in(message.get("content") for message in messages), max_bytes)
 
 
 async def _messages_of(spool: Spool, turn: Turn) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from llmspool.content.objects import discard
 from llmspool.db.database import Transaction, array
+from llmspool.outbox.store import withdraw_events
 from llmspool.spool import Spool
 from llmspool.tasks.cancel import cancel_within
 from llmspool.tasks.reading import lock_task
@@ -24,7 +25,7 @@ async def erase(spool: Spool, tenant: str | None, task_id: str) -> None:
         task = await lock_task(tx, tenant, task_id)
         objects = await erase_within(tx, spool, [task.id])
         if task.callback_topic:
-            await tx.execute("DELETE FROM llmspool.outbox WHERE headers ->> 'ce_subject' = %(id)s", {"id": task.id})
+            await withdraw_events(tx, task.id)
     await discard(spool.db, spool.stores, objects)
 
 

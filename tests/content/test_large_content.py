@@ -83,7 +83,7 @@ def test_a_submission_may_refer_to_objects_in_the_tenants_buckets(stored, script
         parts = [{"type": "image_url", "image_url": {"url": url, "detail": "low"}} for url in urls]
         return {"messages": [{"role": "user", "content": [{"type": "text", "text": f"image {key}"}, *parts]}]}
 
-    assert tenant.run(prompt=None, prompt_url="s3://files/inbox/note.txt")["status"] == "succeeded"
+    assert tenant.run(prompt=None, prompt_url="s3://files/inbox/note.txt", thread_id="t")["status"] == "succeeded"
     assert sent(scripted, key)[0]["content"] == [{"type": "text", "text": f"{key} 漢"}]
     assert tenant.run(prompt=None, **with_images("s3://files/inbox/a b.png"))["status"] == "succeeded"
     expected = {"url": f"data:image/png;base64,{base64.b64encode(image).decode()}", "detail": "low"}
@@ -107,6 +107,7 @@ def test_a_submission_may_refer_to_objects_in_the_tenants_buckets(stored, script
     stored.bucket.delete("inbox/note.txt")
     stored.make_due()
     assert "is gone" in tenant.wait(later)["error"]["message"]
+    assert tenant.run(thread_id="t")["status"] == "succeeded"
 
 
 def test_without_the_store_a_task_waits_and_spends_no_attempt(stored, s3):
