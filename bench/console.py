@@ -15,7 +15,7 @@ from bench.rig import Rig
 from bench.scenarios import Figures
 from cli.stack.throwaway import Throwaway
 from llmspool.db.database import Database
-from llmspool.overview.history import thin_history
+from llmspool.overview.history import add_calls, thin_history
 
 TASKS = int(os.environ.get("CONSOLE_TASKS", 2_000_000))
 TENANTS = ("default", "support", "search", "research", "marketing")
@@ -59,13 +59,15 @@ _STORE = """
     ), counted AS (
         INSERT INTO unfinished_counts AS so_far SELECT tenant, 0, count(*) FROM given WHERE calls = 0 GROUP BY 1
         ON CONFLICT (tenant, backend) DO UPDATE SET count = so_far.count + excluded.count
+    ), calls AS (
+        INSERT INTO attempts
+            (job_id, dispatch, run, number, started_at, finished_at, outcome, worker, tenant, model, cost)
+        SELECT id, call, 1, call, at + call * interval '2 s', at + call * interval '3 s',
+            CASE WHEN call = calls AND status = 'succeeded' THEN 'succeeded' ELSE 'failed' END,
+            'bench:1', tenant, model, 1e-4
+        FROM given, generate_series(1, calls) AS call RETURNING *, 1 AS sign
     )
-    INSERT INTO attempts (job_id, dispatch, run, number, started_at, finished_at, outcome, worker, tenant, model, cost)
-    SELECT id, call, 1, call, at + call * interval '2 s', at + call * interval '3 s',
-        CASE WHEN call = calls AND status = 'succeeded' THEN 'succeeded' ELSE 'failed' END,
-        'bench:1', tenant, model, 1e-4
-    FROM given, generate_series(1, calls) AS call
-"""
+""" + add_calls("calls")
 _SAMPLES = """
     INSERT INTO backlog_samples SELECT at, 5000, (SELECT jsonb_object_agg(name, 1000) FROM tenants)
     FROM generate_series(date_trunc('minute', now() - interval '7 days'), now(), interval '10 s') AS at

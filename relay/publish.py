@@ -13,6 +13,7 @@ from llmspool.outbox.store import MAX_TAKEN_BYTES, Outgoing, put_back, seconds_u
 from llmspool.results.sizes import smaller
 from llmspool.spool import Spool
 from llmspool.telemetry import log, tracing
+from relay.partitions import Partitioner
 from relay.published import count_published, with_span
 
 BATCH = 2000
@@ -28,7 +29,8 @@ class Publisher:
         # The rows stay locked meanwhile, so the wait must end well inside the transaction's own limit.
         self._ack_timeout = spool.settings.database_timeout_seconds / 2
         self._producer = new_producer(spool.settings, self._ack_timeout)
-        self._topics: set[str] = set()
+        self._partitioner = Partitioner(spool)
+        self._topics: dict[str, int] = {}  # With the number of partitions.
         self._topics_read_at: float | None = None
 
     def reaches_kafka(self) -> bool:
@@ -65,7 +67,11 @@ class Publisher:
         except KafkaException:
             self._topics_read_at = None
             raise
-        self._topics = {name for name, topic in cluster.topics.items() if topic.error is None}
+        self._topics = {
+            name: len(topic.partitions)
+            for name, topic in cluster.topics.items()
+            if topic.partitions and not topic.error
+        }
         self._topics_read_at = time.monotonic()
 
     async def _produce(self, tx: Transaction, rows: Sequence[Outgoing]) -> list[Outgoing]:
@@ -85,8 +91,10 @@ class Publisher:
                     too_large.add(index)
                 timed_out |= error.code() == KafkaError._MSG_TIMED_OUT
 
+        present = {row.topic for row in rows} & self._topics.keys()
+        partitions = self._partitioner.for_batch({topic: self._topics[topic] for topic in present})
         for index, row in enumerate(rows):
-            if row.topic not in self._topics:  # Produced, it would hold up the whole batch.
+            if row.topic not in present:  # Produced, it would hold up the whole batch.
                 reasons[row.topic] = "The topic is missing or not granted to us. Run: llmspool migrate"
                 continue
             delivered = partial(on_delivery, index)
@@ -95,6 +103,7 @@ class Publisher:
                     row.topic,
                     row.payload,
                     row.key,
+                    next(partitions[row.topic]),
                     headers=list(row.headers.items()) if row.headers else None,
                     on_delivery=with_span(self._spool.topics, row, delivered) if tracing.spans else delivered,
                 )
@@ -106,7 +115,7 @@ class Publisher:
             self._replace_producer()  # What it still holds, or its stale idea of a leader, would hold up the next.
         for topic, reason in reasons.items():
             log.now_and_then("kafka refused messages", topic=topic, reason=reason)
-        if reasons.keys() & self._topics:
+        if reasons.keys() & present:
             self._topics_read_at = time.monotonic() - METADATA_MAX_AGE_SECONDS
         tx.after_commit(partial(count_published, self._spool.topics, rows, list(unacknowledged.values())))
         return [

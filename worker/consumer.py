@@ -15,6 +15,7 @@ from llmspool.jobs.outcomes import Origin
 from llmspool.jobs.postpone import NewerMessage
 from llmspool.kafka.clients import new_consumer
 from llmspool.kafka.offsets import Partition
+from llmspool.runtime.liveness import excused, still_trying, watched
 from llmspool.spool import Spool
 from llmspool.tasks.unreadable import UnreadableMessage
 from llmspool.telemetry import log
@@ -73,6 +74,10 @@ class JobConsumer:
         threading.Thread(target=self._run_thread, name="consumer", daemon=True).start()
         await asyncio.shield(self._stopped)
 
+    def reaches_kafka(self) -> bool:
+        """A consumer is not told when its brokers go away."""
+        return self._joined and self._watch.answered
+
     async def leave_group(self, patience_seconds: float) -> None:
         self._stopping.set()
         await asyncio.wait([self._stopped], timeout=patience_seconds)
@@ -84,7 +89,8 @@ class JobConsumer:
         try:
             while True:
                 try:
-                    self._consume()
+                    with watched("read from Kafka", self):
+                        self._consume()
                 except KafkaException as error:
                     log.error("the consumer failed and is replaced", **log.describe(error))
                     self._stopping.wait(1)
@@ -113,6 +119,7 @@ class JobConsumer:
         )
         next_commit = 0.0
         while not self._stopping.is_set():
+            still_trying(self)
             # consume() alone would wait out its timeout for a full batch.
             if (first := self._consumer.poll(POLL_SECONDS)) is not None:
                 self._hand_over([first, *self._consumer.consume(BATCH, 0)])
@@ -134,7 +141,7 @@ class JobConsumer:
         partitions = [partition for partition in self._partitions if partition[0] in recreated]
         self._forget(partitions)
         if partitions:
-            self._consumer.commit(offsets=[TopicPartition(*each, 0) for each in partitions], asynchronous=False)
+            self._commit_and_wait([TopicPartition(*each, 0) for each in partitions])
 
     def _hand_over(self, messages: list[Message]) -> None:
         jobs: list[Received] = []
@@ -190,11 +197,15 @@ class JobConsumer:
         ]
         try:
             if offsets and wait:
-                self._consumer.commit(offsets=offsets, asynchronous=False)
+                self._commit_and_wait(offsets)
             elif offsets:
                 self._consumer.commit(offsets=offsets, asynchronous=True)
         except KafkaException as error:  # The messages are read again, and claim nothing.
             log.now_and_then("offsets were not committed", reason=error.args[0].str())
+
+    def _commit_and_wait(self, offsets: list[TopicPartition]) -> None:
+        with excused(self):
+            self._consumer.commit(offsets=offsets, asynchronous=False)
 
     def _on_commit(self, error: KafkaError | None, offsets: list[TopicPartition]) -> None:
         for each in offsets:

@@ -49,6 +49,8 @@ async def main(role: Role) -> None:
                 by_model[name].try_again()
                 model.health.watcher.wake()
 
+        pipelines_started = asyncio.Event()  # Until then, a record could come before a new pipeline's start.
+        needs = {"kafka": consumer.reaches_kafka, "pipelines": pipelines_started.is_set}
         signals = {Signal.CALLS_UNWANTED: tasks.leases.renewer.wake, Signal.MODELS_CHANGED: on_models_changed}
         async with (
             in_background(
@@ -60,9 +62,10 @@ async def main(role: Role) -> None:
                 *(model.health.run() for model in models.values()),
                 spool.db.signals.listen(signals),
             ),
-            role.serving(health_app(spool.db, {"kafka": consumer.in_group})),
+            role.serving(health_app(spool.db, needs)),
         ):
             async with ingesting(role):
+                pipelines_started.set()
                 await role.until_stopped()
             for model in models.values():
                 model.health.stop_judging()

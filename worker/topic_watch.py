@@ -20,6 +20,7 @@ class TopicWatch:
         self._ids: dict[str, str] = {}
         self._asked: dict[str, Future[TopicDescription]] = {}
         self._ask_at = 0.0
+        self.answered = True  # Whether Kafka did, the last time that it was asked.
 
     def recreated(self) -> list[str]:
         """Never blocks: it reads the answer to an earlier question, and asks again now and then."""
@@ -29,6 +30,8 @@ class TopicWatch:
         ids = {topic: str(each.result().topic_id) for topic, each in self._asked.items() if not each.exception()}
         changed = [topic for topic, topic_id in ids.items() if self._ids.get(topic, topic_id) != topic_id]
         self._ids |= ids
+        if self._asked:
+            self.answered = bool(ids)
         self._asked = {}
         if time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + INTERVAL_SECONDS

@@ -69,7 +69,7 @@ async def submit_task(request: Request, context: Shared) -> Response:
     tenant, raw = await _read(request, headers, context)
     submission = parse_model(Submission, raw)
     if (key := headers.get(b"idempotency-key")) is not None:
-        submission.idempotency_key = _key_from_header(key, submission.idempotency_key)
+        submission.idempotency_key = key_from_header(key, submission.idempotency_key)
     [task] = await context.submit([_traced(admit(context.spool, tenant, submission), headers)])
 
     status, reply_headers = 202, {"location": f"/tasks/{task.id}"}
@@ -97,7 +97,7 @@ async def submit_tasks(request: Request, context: Shared) -> Response:
     tenant, raw = await _read(request, headers, context)
     submissions = parse_model(BulkSubmission, raw).tasks
     header = headers.get(b"idempotency-key")
-    key, group = None if header is None else _key_from_header(header, None), []
+    key, group = None if header is None else key_from_header(header, None), []
     for index, submission in enumerate(submissions):
         key_context = ""
         if key and submission.idempotency_key is None:
@@ -120,7 +120,7 @@ def _traced(task: NewTask, headers: dict[bytes, bytes]) -> NewTask:
     return task._replace(traceparent=traceparent_for_task(given)) if given else task
 
 
-def _key_from_header(header: bytes, in_body: str | None) -> str:
+def key_from_header(header: bytes, in_body: str | None) -> str:
     key = header.decode("latin-1").strip()
     with contextlib.suppress(UnicodeDecodeError):  # So that it equals the same key given in a body.
         key = header.decode().strip()

@@ -70,7 +70,9 @@ class Throwaway:
 
     def environment(self, **overrides: Any) -> dict[str, str]:
         """To lay over the inherited one. An empty variable counts as unset."""
-        inherited = [name for name in os.environ if name.upper().startswith("LLMSPOOL_") or name.lower() in _ALSO_READ]
+        inherited = [
+            name for name in os.environ if name.upper().startswith(("LLMSPOOL_", "OTEL_")) or name.lower() in _ALSO_READ
+        ]
         return dict.fromkeys(inherited, "") | {
             f"LLMSPOOL_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
             for name, value in (self._given | overrides).items()

@@ -6,16 +6,19 @@ during an outage, and for up to minutes after it. This one connects on demand.
 
 import asyncio
 import contextlib
+import math
 import os
 import select
 import socket
+import struct
+import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psycopg
 from psycopg.abc import Buffer
-from psycopg.adapt import Loader
+from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format, TransactionStatus
 
@@ -25,7 +28,34 @@ from llmspool.settings.fields import variable_name
 APPLICATION_NAME = "llmspool"
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
-Connection = psycopg.AsyncConnection[tuple[Any, ...]]
+# A plan made while a table was empty must not outlive its growth.
+PLAN_SECONDS = 5
+
+
+class Connection(psycopg.AsyncConnection[tuple[Any, ...]]):
+    plans_expire_at = -math.inf
+
+    async def is_pooled(self) -> bool:
+        """A pooler makes up the process id that it gives a client."""
+        cursor = await self.execute("SELECT pg_backend_pid()", prepare=False)
+        return await cursor.fetchone() != (self.info.backend_pid,)
+
+
+class Blobs(list[bytes]):
+    """A bytea[] parameter. psycopg would look at each element's type."""
+
+
+class _BlobsDumper(Dumper):
+    format = Format.BINARY
+    oid = psycopg.postgres.types["bytea"].array_oid
+    _head = struct.Struct("!iiIii").pack  # Dimensions, has nulls, element type, length, lower bound.
+    _element_type = psycopg.postgres.types["bytea"].oid
+
+    def dump(self, obj: Blobs) -> bytes:
+        parts = [self._head(1, 0, self._element_type, len(obj), 1)]
+        for blob in obj:
+            parts += len(blob).to_bytes(4), blob
+        return b"".join(parts)
 
 
 def connection_options(settings: Settings, field: str = "database_url") -> dict[str, Any]:
@@ -71,8 +101,8 @@ class Pool:
         return await Connection.connect(autocommit=True, prepare_threshold=None, **self._listen_options)
 
     async def _connect(self) -> Connection:
-        # Nothing is prepared: a plan made while a table was empty would outlive its growth.
         connection = await Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
+        connection.adapters.register_dumper(Blobs, _BlobsDumper)
         connection.adapters.register_loader("uuid", _UuidAsText)
         connection.adapters.register_loader("timestamptz", _UtcMoment)
         # Behind a pooler, another program's LISTEN can outlive it on the server. psycopg would keep all that comes.
@@ -94,6 +124,7 @@ class Pool:
             # Cancelling a query needs a server that answers; cutting the socket does not.
             watchdog = loop.call_at(deadline, _cut, connection)
             try:
+                await _renew_plans(connection)
                 yield connection
             finally:
                 watchdog.cancel()
@@ -117,6 +148,19 @@ class Pool:
     async def aclose(self) -> None:
         while self._idle:
             await self._idle.pop().close()
+
+
+async def _renew_plans(connection: Connection) -> None:
+    """Through a pooler nothing is prepared, since it may not carry statements from one server to the next."""
+    if time.monotonic() < connection.plans_expire_at:
+        return
+    if connection.prepare_threshold is not None:
+        await connection.execute("DISCARD PLANS", prepare=False)
+    elif await connection.is_pooled():
+        connection.plans_expire_at = math.inf
+        return
+    connection.prepare_threshold = 0
+    connection.plans_expire_at = time.monotonic() + PLAN_SECONDS
 
 
 def _cut(connection: Connection) -> None:

@@ -50,13 +50,14 @@ class Transaction:
         self.signals: list[tuple[Signal, Iterable[str]]] = []
         self.once_committed: list[Callable[[], None]] = []
 
-    async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
-        cursor = await self._connection.execute(statement, parameters, binary=True)
+    async def fetch(self, statement: str, parameters: Parameters = None, *, prepare: bool = False) -> list[Row]:
+        """`prepare` is for the statements that every task passes through, whose plan suits any parameters."""
+        cursor = await self._connection.execute(statement, parameters, binary=True, prepare=prepare)
         return await cursor.fetchall()
 
-    async def execute(self, statement: str, parameters: Parameters = None) -> int:
+    async def execute(self, statement: str, parameters: Parameters = None, *, prepare: bool = False) -> int:
         """Returns the number of rows changed."""
-        return (await self._connection.execute(statement, parameters)).rowcount
+        return (await self._connection.execute(statement, parameters, prepare=prepare)).rowcount
 
     def signal(self, signal: Signal, ids: Iterable[str] = ()) -> None:
         """Sent once the transaction has committed."""

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 
-from llmspool.db.connections import Connection, Pool
+from llmspool.db.connections import Pool
 from llmspool.runtime.loops import DATABASE_AWAY, Loop
 from llmspool.telemetry import log
 
@@ -54,6 +54,7 @@ class Signals:
                     await connection.execute(
                         "SELECT " + ", ".join(["pg_notify(%s, %s)"] * len(notices)),
                         [part for notice in notices for part in notice],
+                        prepare=len(notices) <= 2,
                     )
 
     async def listen(self, handlers: Mapping[Signal, Callable[[list[str]], None]]) -> None:
@@ -61,7 +62,8 @@ class Signals:
 
         async def listen_while_connected() -> None:
             async with await self._pool.connect_to_listen() as connection:
-                if await _is_pooled(connection):
+                # LISTEN would stay on a server connection that others use, and send the notifications to them.
+                if await connection.is_pooled():
                     log.warning("polling only: behind a pooler, set LLMSPOOL_DATABASE_LISTEN_URL to PostgreSQL itself")
                     return
                 await connection.execute("; ".join(f"LISTEN {signal}" for signal in handlers))
@@ -69,12 +71,3 @@ class Signals:
                     handlers[Signal(notice.channel)](notice.payload.split())
 
         await Loop("listen", listen_while_connected, interval=3600).run()
-
-
-async def _is_pooled(connection: Connection) -> bool:
-    """A pooler makes up the process id that it gives a client.
-
-    LISTEN through one would stay on a server connection that others use, and send the notifications to them.
-    """
-    cursor = await connection.execute("SELECT pg_backend_pid()")
-    return await cursor.fetchone() != (connection.info.backend_pid,)

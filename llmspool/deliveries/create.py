@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from uuid_utils import uuid7
 
+from llmspool.db.connections import Blobs
 from llmspool.db.database import Transaction, records
 from llmspool.jobs.dispatch import first_dispatch
 from llmspool.kafka.topics import WEBHOOKS, Topics
@@ -66,7 +67,7 @@ async def create_deliveries(tx: Transaction, topics: Topics, events: Sequence[Ev
                 for event in events
             ),
             "queue": f"{WEBHOOKS} ",
-            "bodies": [event.body for event in events],
+            "bodies": Blobs([event.body for event in events]),
         },
     )
     queue = topics.webhook_queue

@@ -15,7 +15,7 @@ from llmspool.db.tallies import Tally
 from llmspool.diagnosis.presence import Relay, Worker
 from llmspool.jobs.kind import JobKind
 from llmspool.kafka.topics import WEBHOOKS, lane_of, model_of
-from llmspool.outbox.store import MAX_BACKOFF_SECONDS
+from llmspool.outbox.store import MAX_EVENT_BACKOFF_SECONDS
 from llmspool.spool import Spool
 
 JOB_COUNTS = Tally("llmspool.job_counts", ("queue", "state", "reason"), ("count",))
@@ -103,7 +103,7 @@ async def read_outbox(db: Database) -> Outbox:
                 ORDER BY due_at, id LIMIT {MOST_COUNTED}
             ), soon AS (
                 SELECT topic, refusals FROM llmspool.outbox
-                WHERE due_at > now() AND due_at <= now() + interval '{MAX_BACKOFF_SECONDS} seconds'
+                WHERE due_at > now() AND due_at <= now() + interval '{MAX_EVENT_BACKOFF_SECONDS} seconds'
                 ORDER BY due_at, id LIMIT {MOST_COUNTED}
             ), newest AS (
                 SELECT id FROM llmspool.outbox WHERE due_at <= now() ORDER BY due_at DESC, id DESC LIMIT 100

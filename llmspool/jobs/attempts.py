@@ -1,5 +1,6 @@
 """Writes the record of every call, and with it the usage."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal
@@ -10,18 +11,26 @@ from llmspool.jobs.counting import count_attempts
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Report
 from llmspool.models.usage import add_attempts
+from llmspool.overview.history import add_calls
 
 _LATER_TRUTH = """
     finished_at, outcome, possibly_billed, kafka_topic, kafka_partition, kafka_offset, http_status,
     input_tokens, output_tokens, cost, possible_cost, error_type, error_message
 """
-_USED = "tenant, model, started_at, input_tokens, output_tokens, cost, possibly_billed, possible_cost"
+_USED = (
+    "tenant, model, started_at, finished_at, outcome, input_tokens, output_tokens, cost, possibly_billed, possible_cost"
+)
+_WAITS = "json_to_recordset(%(waits)s) AS waits (tenant text, calls int, seconds float8)"
 
 
 async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report]) -> None:
     """A call first recorded as lost or aborted gets its real outcome if that turns up after all."""
     if not reports:
         return
+    waits = defaultdict(list)
+    for report in reports:
+        if report.model:
+            waits[report.claim.tenant].append(max(report.claim.waited, 0))
     await tx.execute(
         f"""
         WITH written AS (
@@ -47,11 +56,14 @@ async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report
                 SELECT {_USED} FROM llmspool.attempts WHERE (job_id, dispatch) = (written.job_id, written.dispatch)
                 LIMIT 1
             ) AS before WHERE replaced
-        )
+        ), charted AS ({add_calls("changes", _WAITS)})
         {add_attempts("changes")}
         """,
         {
             "worker": worker,
+            "waits": records(
+                {"tenant": name, "calls": len(each), "seconds": sum(each)} for name, each in waits.items()
+            ),
             "attempts": records(
                 {
                     "id": claim.id,
@@ -78,6 +90,7 @@ async def record_attempts(tx: Transaction, worker: str, reports: Sequence[Report
                 for claim, outcome, origin, seconds, model in reports
             ),
         },
+        prepare=True,
     )
 
 
@@ -98,7 +111,7 @@ async def close_running_attempts(
                 worker, {kind.model}, {kind.reserved_cost}
             FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[]) AND lease_until IS NOT NULL
             RETURNING {_USED}, 1 AS sign
-        ), used AS ({add_attempts("written")})
+        ), used AS ({add_attempts("written")}), charted AS ({add_calls("written")})
         SELECT model FROM written
         """,
         {"ids": array(ids), "outcome": outcome, "billable": kind.billable},

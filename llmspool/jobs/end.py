@@ -3,35 +3,37 @@
 from collections.abc import Sequence
 from functools import partial
 
-from llmspool.db.database import Transaction, array, records
+import orjson
+
+from llmspool.db.database import Transaction, array
 from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.counting import count_endings
 from llmspool.jobs.kind import Ending, JobKind
+
+# Only the endings other than success are spelt out. With no join, no plan can go wrong.
+_OTHER = "%(others)s::jsonb -> job.id::text"
+_STATUS, _ERROR_TYPE = f"coalesce({_OTHER} ->> 0, 'succeeded')", f"({_OTHER} ->> 1)"
 
 
 async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None:
     if not endings:
         return
     await abort_calls(tx, kind, [ending.id for ending in endings if ending.during_call])
+    others = {ending.id: ending[1:4] for ending in endings if ending.status != "succeeded"}
     rows = await tx.fetch(
         f"""
         WITH ended AS (
             UPDATE {kind.table} AS job SET
-                status = given.status, error_type = given.error_type, error_message = given.error_message,
+                status = {_STATUS}, error_type = {_ERROR_TYPE}, error_message = {_OTHER} ->> 2,
                 finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL,
-                hold_group = NULL {kind.end_changes}
-            FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error_type text, error_message text)
-            WHERE job.id = given.id
+                hold_group = NULL {kind.end_changes.format(status=_STATUS, error_type=_ERROR_TYPE)}
+            WHERE id = ANY (%(ids)s::uuid[])
             RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up
         ), along AS ({kind.along_with_end})
         SELECT id FROM ended WHERE has_follow_up
         """,
-        {
-            "endings": records(
-                {"id": job_id, "status": status, "error_type": error_type, "error_message": error_message}
-                for job_id, status, error_type, error_message, _, _, _ in endings
-            )
-        },
+        {"ids": array([ending.id for ending in endings]), "others": orjson.dumps(others).decode()},
+        prepare=True,
     )
     await _count(tx, kind, endings)
     await kind.after_end(tx, endings, [job_id for (job_id,) in rows])

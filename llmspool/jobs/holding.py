@@ -3,13 +3,14 @@
 A job keeps its `hold_group` from being held until it is claimed, so that those released can be counted.
 """
 
+import json
 from collections.abc import Mapping
 
-from llmspool.db.database import Database, records
+from llmspool.db.database import Database
 from llmspool.db.signals import Signal
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.kind import JobKind
-from llmspool.jobs.leases import Reference
+from llmspool.jobs.leases import Reference, locked_if_current, references
 
 # So many of a group's jobs may wait in a worker, and so many may be on their way back to the workers.
 WINDOW = 256
@@ -19,17 +20,11 @@ async def hold(db: Database, kind: JobKind, reasons: Mapping[Reference, str]) ->
     async with db.transaction() as tx:
         await tx.execute(
             f"""
-            WITH wanted AS (
-                SELECT id, reason
-                FROM {kind.table} AS job
-                JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int, reason text) USING (id, dispatch)
-                WHERE finished_at IS NULL AND lease_until IS NULL ORDER BY id FOR UPDATE OF job
-            )
-            UPDATE {kind.table} AS job
-            SET held = true, hold_group = {kind.queue_name} || ' ' || {kind.group}, waiting_reason = reason
-            FROM wanted WHERE job.id = wanted.id
+            UPDATE {kind.table} AS job SET held = true, hold_group = {kind.queue_name} || ' ' || {kind.group},
+                waiting_reason = %(reasons)s::jsonb ->> id::text
+            WHERE id = ANY (ARRAY(SELECT id FROM {locked_if_current(kind)} AS job WHERE lease_until IS NULL))
             """,
-            {"jobs": records({"id": job[0], "dispatch": job[1], "reason": why} for job, why in reasons.items())},
+            {"jobs": references(reasons), "reasons": json.dumps({job[0]: why for job, why in reasons.items()})},
         )
         tx.signal(Signal.ROOM_FOR_HELD)
 

@@ -36,7 +36,7 @@ class JobKind(ABC):
     claim_changes = ""
     claim_columns: str
     default_terms: Mapping[str, Any] = MappingProxyType({})
-    end_changes = ""
+    end_changes = ""  # It may use {status} and {error_type}.
     # Whether `after_end` has more to write for a row than its outcome.
     has_follow_up = "false"
     # A statement over the rows `ended`, to run with the one that ends them.

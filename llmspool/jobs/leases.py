@@ -21,7 +21,20 @@ EXPIRY_BATCH = 1000
 
 
 def references(jobs: Iterable[Reference]) -> str:
-    return records({"id": job_id, "dispatch": number} for job_id, number in jobs)
+    return records({"id": job_id, "dispatch": number} for job_id, number in sorted(set(jobs)))
+
+
+def locked_if_current(kind: JobKind) -> str:
+    """A subquery: the unfinished jobs among the `references` called `jobs` that are still at that dispatch.
+
+    They are looked up one by one, whatever the planner thinks of the table, and so locked in the order of their ids.
+    """
+    return f"""(
+        SELECT found.* FROM json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int), LATERAL (
+            SELECT * FROM {kind.table} WHERE id = given.id AND dispatch = given.dispatch AND finished_at IS NULL
+            FOR UPDATE
+        ) AS found
+    )"""
 
 
 class Claimant(NamedTuple):
@@ -41,12 +54,8 @@ async def claim(
     rows = await tx.fetch(
         f"""
         WITH claimable AS (
-            SELECT job.id, job.hold_group IS NOT NULL AS released
-            FROM {kind.table} AS job
-            JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
-            WHERE finished_at IS NULL AND NOT held AND (lease_until IS NULL OR claim_token = %(token)s)
-                AND {kind.claimable}
-            ORDER BY job.id FOR UPDATE OF job
+            SELECT id, hold_group IS NOT NULL AS released FROM {locked_if_current(kind)} AS job
+            WHERE NOT held AND (lease_until IS NULL OR claim_token = %(token)s) AND {kind.claimable}
         )
         UPDATE {kind.table} AS job SET
             status = 'running', attempts = attempts + (lease_until IS NULL)::int, waiting_reason = NULL,
@@ -59,6 +68,7 @@ async def claim(
             {kind.queue_name}, date_part('epoch', job.claimed_at - job.due_at), {kind.claim_columns}
         """,
         {"jobs": references(jobs), **claimant._asdict(), **terms},
+        prepare=True,
     )
     if rows and rows[0][0]:
         tx.signal(Signal.ROOM_FOR_HELD)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from llmspool.db.database import Database
 from llmspool.jobs.kind import JobKind
-from llmspool.jobs.leases import Reference, references
+from llmspool.jobs.leases import Reference, locked_if_current, references
 from llmspool.outbox.store import Outgoing, enqueue
 
 DELAY_SECONDS = 10
@@ -24,12 +24,7 @@ async def postpone(db: Database, kind: JobKind, messages: Sequence[NewerMessage]
         rows = await tx.fetch(
             f"""
             UPDATE {kind.table} SET due_at = now() + %(delay)s * interval '1 second', waiting_reason = 'upgrade'
-            WHERE id = ANY (ARRAY(
-                SELECT id
-                FROM {kind.table} AS job
-                JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
-                WHERE finished_at IS NULL AND lease_until IS NULL ORDER BY id FOR UPDATE OF job
-            ))
+            WHERE id = ANY (ARRAY(SELECT id FROM {locked_if_current(kind)} AS job WHERE lease_until IS NULL))
             RETURNING id, dispatch
             """,
             {"jobs": references(by_job), "delay": DELAY_SECONDS},

@@ -22,6 +22,7 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
             FROM {kind.table} WHERE id = ANY (%(ids)s::uuid[]) ORDER BY id FOR UPDATE
             """,
             {"ids": array(report.claim.id for report in reports)},
+            prepare=True,
         )
         jobs = {job_id: (open_run, running) for job_id, open_run, running in rows}
         stale = [(each.claim.id, each.claim.dispatch) for each in reports if each.claim.id not in jobs]

@@ -29,6 +29,7 @@ _CONSUMING = {
 
 def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
     tuning = {"linger.ms": 5, "compression.type": "lz4", "topic.metadata.propagation.max.ms": 1000}
+    tuning["message.max.bytes"] = max(settings.max_event_bytes, 1_000_000)
     fixed = {
         "acks": "all",
         "enable.idempotence": True,

@@ -41,6 +41,7 @@ def needs(topics: Topics) -> list[Need]:
     wanted = [
         *(Need("topic", topic, ("Read", "Write"), ", ".join(carried_by(topic))) for topic in topics.consumed),
         Need("topic", topics.dead_letters, ("Write",), "dead letters"),
+        *(Need("topic", topic, ("Write",), "the findings of diagnoses") for topic in topics.findings),
         Need("group", topics.worker_group, ("Read",), "the workers"),
     ]
     for each in topics.pipelines.values():

@@ -51,7 +51,8 @@ class Topics:
         self.pipelines = pipelines_of(settings, self.submit, self.results)
         self.outputs = list(dict.fromkeys(topic for each in self.pipelines.values() for topic in each.outputs))
         submit = [self.submit] if settings.submit_enabled else []
-        self.all = list(dict.fromkeys([*self.consumed, self.dead_letters, *submit, *self.outputs]))
+        self.findings = [settings.diagnosis_topic] if settings.diagnosis_topic else []
+        self.all = list(dict.fromkeys([*self.consumed, self.dead_letters, *submit, *self.outputs, *self.findings]))
         # The pipelines' sources that others write and own.
         self.sources = list(dict.fromkeys(p.source for p in self.pipelines.values() if p.source not in self.all))
         required = {topic for each in self.pipelines.values() if not each.optional for topic in each.topics}

@@ -9,7 +9,8 @@ from typing import Any
 from llmspool.db.database import Transaction
 from llmspool.db.signals import Signal
 from llmspool.jobs.dispatch import Dispatch, dispatch
-from llmspool.jobs.leases import Claimant, Reference, claim, references
+from llmspool.jobs.kind import JobKind
+from llmspool.jobs.leases import Claimant, Reference, claim, locked_if_current, references
 from llmspool.jobs.outcomes import Claim
 from llmspool.models.allowance import Allowance, Buckets, Demand, Wait
 from llmspool.models.gate import Candidate, Decision, decide
@@ -76,6 +77,7 @@ async def pass_gate(
                 )
             """,
             terms | {"priced": model.input_price is not None},
+            prepare=True,
         )
         state = ModelState.model_validate_json(stored or "{}")
         unlimited = limits_in_force(model, state, now) == _NO_LIMITS and model.spending_cap is None
@@ -84,7 +86,7 @@ async def pass_gate(
 
         state, now = await lock_state(tx, name)
         _take_in(news, state, model, now)
-        ours, candidates, barred = await _read_offers(tx, offers, claimant, state, terms)
+        ours, candidates, barred = await _read_offers(tx, spool.tasks, offers, claimant, state, terms)
         passage = Passage(state, now, [], limited=True)
         if stop := state.standstill(now):
             decision = Decision(wait=stop)
@@ -145,7 +147,12 @@ def _take_in(news: News, state: ModelState, model: ModelSettings, now: float) ->
 
 
 async def _read_offers(
-    tx: Transaction, offers: Sequence[Reference], claimant: Claimant, state: ModelState, terms: dict[str, Any]
+    tx: Transaction,
+    kind: JobKind,
+    offers: Sequence[Reference],
+    claimant: Claimant,
+    state: ModelState,
+    terms: dict[str, Any],
 ) -> tuple[set[str], list[Candidate], set[str]]:
     """Those claimed by an earlier try, those to decide on in the order offered, and tenants barred from the model."""
     if not offers:
@@ -155,12 +162,10 @@ async def _read_offers(
         SELECT id, lease_until IS NOT NULL, tenant, lane, input_estimate + {OUTPUT_CAP} * %(cap_used)s::float8,
             coalesce({WORST_COST}, 0),
             (SELECT %(called_model)s = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS FALSE
-        FROM llmspool.tasks AS job
-        JOIN json_to_recordset(%(jobs)s) AS given (id uuid, dispatch int) USING (id, dispatch)
-        WHERE finished_at IS NULL AND NOT held AND (lease_until IS NULL OR claim_token = %(token)s)
-        ORDER BY id FOR UPDATE OF job
+        FROM {locked_if_current(kind)} AS job WHERE NOT held AND (lease_until IS NULL OR claim_token = %(token)s)
         """,
         terms | {"jobs": references(offers), "token": claimant.token, "cap_used": state.cap_used},
+        prepare=True,
     )
     queued = {
         task_id: Candidate(task_id, tenant, lane, Demand(tokens, cost))

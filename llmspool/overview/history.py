@@ -4,7 +4,7 @@ from llmspool.db.database import Database
 from llmspool.db.tallies import Tally
 
 CALLS = Tally("llmspool.call_counts", ("at", "tenant"), ("succeeded", "failed", "cost", "waits", "wait_seconds"))
-FINE_SECONDS = 10  # As in the triggers that count the calls.
+FINE_SECONDS = 10
 COARSE_SECONDS = 300
 KEEP_FINE_SECONDS = 2 * 3600
 KEEP_DAYS = 8
@@ -16,6 +16,20 @@ _FINE, _COARSE = 0, -1
 def step_of(moment: str, seconds: int | str) -> str:
     """SQL for the start of the step that a moment falls in, in seconds since 1970."""
     return f"(floor(date_part('epoch', {moment}) / {seconds}) * {seconds})"
+
+
+def add_calls(attempts: str, waits: str = "") -> str:
+    """As `add_attempts`. `waits` holds tenants, each with a number of calls and the seconds that they waited."""
+    step = f"to_timestamp({step_of('{}', FINE_SECONDS)})"
+    waited = f"UNION ALL SELECT {step.format('now()')}, tenant, 0, 0, 0, calls, seconds FROM {waits}" if waits else ""
+    return CALLS.add(f"""
+        SELECT at, tenant, {", ".join(f"sum({each})" for each in CALLS.amounts)} FROM (
+            SELECT {step.format("finished_at")}, tenant, sign * (outcome = 'succeeded')::int,
+                sign * (outcome IN ('failed', 'lost'))::int, sign * (coalesce(cost, 0) + coalesce(possible_cost, 0)),
+                0, 0
+            FROM {attempts} WHERE model IS NOT NULL {waited}
+        ) AS calls (at, tenant, {", ".join(CALLS.amounts)}) GROUP BY 1, 2
+    """)
 
 
 class BacklogSampler:

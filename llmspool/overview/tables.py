@@ -5,7 +5,7 @@ from llmspool.db.metadata import metadata, moment
 from llmspool.tasks.tables import tasks
 from llmspool.tenants.tables import api_keys
 
-# A tally of model calls by when they ended, kept by triggers on attempts, so that it needs no relay.
+# A tally of model calls by when they ended.
 call_counts = Table(
     "call_counts",
     metadata,

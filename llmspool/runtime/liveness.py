@@ -29,6 +29,17 @@ def watched(name: str, runner: Hashable) -> Iterator[None]:
         del _steps[runner]
 
 
+@contextlib.contextmanager
+def excused(runner: Hashable) -> Iterator[None]:
+    """For a part of a step that waits for as long as Kafka does not answer."""
+    name, _ = _steps.pop(runner, ("", 0))
+    try:
+        yield
+    finally:
+        if name:
+            _steps[runner] = name, time.monotonic()
+
+
 def still_trying(runner: Hashable) -> None:
     """A step that waits out an outage is not stuck, and a restart would lose the answers that it holds."""
     if step := _steps.get(runner):

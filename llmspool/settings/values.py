@@ -55,7 +55,7 @@ def _check_host_or_network(entry: str) -> str:
     return entry.lower()
 
 
-def _split_commas(value: Any) -> Any:
+def split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
@@ -69,5 +69,5 @@ ProviderKey = Annotated[SecretStr, AfterValidator(check_header_safe)]
 ApiKey = Annotated[SecretStr, Field(min_length=16), AfterValidator(check_header_safe)]
 WebhookSecret = Annotated[SecretStr, AfterValidator(_check_webhook_secret)]
 HostsAndNetworks = Annotated[
-    list[Annotated[str, AfterValidator(_check_host_or_network)]], NoDecode, BeforeValidator(_split_commas)
+    list[Annotated[str, AfterValidator(_check_host_or_network)]], NoDecode, BeforeValidator(split_commas)
 ]

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from llmspool.db.connections import Blobs
 from llmspool.db.database import Database, Transaction, array
 from llmspool.refusals import FieldError, Invalid
 from llmspool.tasks.submission import Submission
@@ -53,10 +54,11 @@ async def take_keys(tx: Transaction, uses: Mapping[bytes, KeyUse]) -> dict[bytes
             ON CONFLICT DO NOTHING RETURNING key_hash
             """,
             {
-                "keys": wanted,
-                "fingerprints": [uses[key].fingerprint for key in wanted],
+                "keys": Blobs(wanted),
+                "fingerprints": Blobs([uses[key].fingerprint for key in wanted]),
                 "ids": array(uses[key].task_id for key in wanted),
             },
+            prepare=True,
         )
         if len(rows) == len(wanted):
             break

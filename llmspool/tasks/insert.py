@@ -1,12 +1,15 @@
 """Writes accepted tasks, with their outbox rows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import orjson
 
 from llmspool.content.objects import attach
+from llmspool.db.connections import Blobs
 from llmspool.db.database import Transaction, records
 from llmspool.jobs.dispatch import first_dispatch
 from llmspool.kafka.topics import task_queue_name
@@ -15,6 +18,7 @@ from llmspool.outbox import store as outbox
 from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask
 from llmspool.tasks.view import TaskRow
+from llmspool.telemetry.metrics import TASKS_ACCEPTED
 from llmspool.tenants.load import count_change
 
 # The fields of NewTask that are columns of the same name.
@@ -77,9 +81,9 @@ async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) 
     attached = await attach(tx, (task.stored_as for task in tasks))
     ordered = {task.id: turns.Key(task.ordering_key, task.tenant) for task in tasks if task.ordering_key}
     free = await turns.lock_turns(tx, ordered.values()) if ordered else []
-    queues = {
-        pair: spool.topics.by_name[task_queue_name(*pair)] for pair in {(task.lane, task.model) for task in tasks}
-    }
+    pairs = Counter([(task.lane, task.model) for task in tasks])
+    queues = {pair: spool.topics.by_name[task_queue_name(*pair)] for pair in pairs}
+    tx.after_commit(partial(TASKS_ACCEPTED.add, pairs.items()))
     messages = [
         first_dispatch(
             queues[task.lane, task.model], task.id, task.size, task.tenant, task.traceparent, task.not_before
@@ -91,10 +95,11 @@ async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) 
         _INSERT,
         {
             "tasks": records(_record(task, attached) for task in tasks),
-            "bodies": [b"" if task.stored_as in attached else task.body for task in tasks],
-            "metadata": [task.metadata for task in tasks],
+            "bodies": Blobs([b"" if task.stored_as in attached else task.body for task in tasks]),
+            "metadata": Blobs([task.metadata for task in tasks]),
             **outbox.insert_parameters(tx, messages),
         },
+        prepare=True,
     )
     rows = {task.id: _just_created(task, now) for task in tasks}
     started = await turns.give_turns(tx, spool.tasks, free)

@@ -8,6 +8,7 @@ import orjson
 
 from llmspool.batches.endings import note_line_endings
 from llmspool.content.objects import attach
+from llmspool.db.connections import Blobs
 from llmspool.db.database import Database, Transaction, array, records
 from llmspool.db.signals import Signal
 from llmspool.deliveries.create import Event, create_deliveries
@@ -62,7 +63,7 @@ class Tasks(JobKind):
     default_terms = MappingProxyType(price_parameters(None) | {"called_model": None})
     # Its owner has the error, and no bulk requeue should pay for an answer that is too late.
     end_changes = """, dismissed_at = CASE
-        WHEN given.error_type = 'deadline_exceeded' OR (given.status = 'failed' AND job.dismiss_failure) THEN now()
+        WHEN {error_type} = 'deadline_exceeded' OR ({status} = 'failed' AND job.dismiss_failure) THEN now()
     END"""
     has_follow_up = """
         job.status = 'failed' OR batch_id IS NOT NULL OR coalesce(webhook_url, callback_topic, ordering_key) IS NOT NULL
@@ -127,9 +128,10 @@ async def _store_answers(tx: Transaction, answers: Mapping[str, Success]) -> Non
             """,
             {
                 "ids": array(inline),
-                "results": [answer.result for answer in inline.values()],
-                "responses": [answer.response for answer in inline.values()],
+                "results": Blobs([answer.result for answer in inline.values()]),
+                "responses": Blobs([answer.response for answer in inline.values()]),
             },
+            prepare=True,
         )
     if attached:
         await tx.execute(

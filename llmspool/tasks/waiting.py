@@ -22,7 +22,7 @@ class Waiters:
         self._worth_reading: set[str] = set()
         self._polled_at = 0.0
         self.closed = False
-        self._reader = Loop("read awaited tasks", self._read, interval=POLL_SECONDS)
+        self._reader = Loop("read awaited tasks", self._read, interval=POLL_SECONDS, vital=True)
         self.run = self._reader.run
 
     async def wait(self, task: TaskRow, seconds: float) -> TaskRow:

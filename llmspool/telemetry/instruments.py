@@ -46,6 +46,10 @@ class Counter(Metric):
         for labels in series:
             self.values.setdefault(labels, 0)
 
+    def add(self, amounts: Iterable[tuple[Labels, float]]) -> None:
+        for labels, amount in amounts:
+            self.values[labels] += amount
+
     def samples(self) -> Iterator[Sample]:
         return ((f"{self.name}_total", self._named(labels), value) for labels, value in self.values.items())
 

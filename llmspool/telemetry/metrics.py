@@ -25,6 +25,7 @@ _USUAL_STATUSES = (200, 202, 400, 401, 403, 404, 409, 413, 422, 429, 500, 503)
 _CALL_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
 _WAIT_BOUNDS = (0.025, *_CALL_BOUNDS, 1800, 3600, 4 * 3600, 24 * 3600)
 
+TASKS_ACCEPTED = Counter("tasks_accepted", "New tasks, from every way in.", "lane", "model")
 TASKS_ENDED = Counter("tasks_ended", "Runs of tasks that ended.", "lane", "model", "status", "error_type")
 MODEL_CALLS = Counter("model_calls", "Attempts, by the model called.", "model", "outcome", "error_type")
 POSSIBLY_BILLED = Counter("possibly_billed_calls", "Calls that may have been billed without an answer.", "model")
@@ -58,6 +59,7 @@ def start_at_zero(role: str, settings: Settings, topics: Topics) -> None:
     pairs = list(product(settings.lanes, settings.models))
     queues = [(queue.name,) for queue in topics.queues]
     calls = ("succeeded", "lost", "handed_back", "aborted")
+    TASKS_ACCEPTED.start_at_zero(pairs)
     TASKS_ENDED.start_at_zero(a + b for a, b in product(pairs, _results(("succeeded", "cancelled"), TASK_ERRORS)))
     MODEL_CALLS.start_at_zero(a + b for a, b in product(models, _results(calls, CALL_ERRORS)))
     POSSIBLY_BILLED.start_at_zero(models)

@@ -29,7 +29,7 @@ class Directory:
         self._db = db
         self._callers: dict[bytes, Caller] = {}
         self._refreshing = asyncio.Lock()  # Or an older reading could replace a newer one.
-        self.refresher = Loop("refresh keys", self.refresh, interval=REFRESH_SECONDS)
+        self.refresher = Loop("refresh keys", self.refresh, interval=REFRESH_SECONDS, vital=True)
 
     def identify(self, key: str) -> Caller | None:
         return self._callers.get(hash_secret(key))

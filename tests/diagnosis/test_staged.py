@@ -35,7 +35,7 @@ def stack(data_dir, postgres, kafka, scripted):
     }
     with contextlib.closing(Deployment(data_dir, postgres, kafka, scripted, **settings)) as stack:
         stack.migrate()
-        for made in stack.kafka_admin.create_topics([NewTopic(name, 1, 1) for name in (LOGS, FINDINGS)]).values():
+        for made in stack.kafka_admin.create_topics([NewTopic(LOGS, 1, 1)]).values():
             made.result()
         stack.start(*KINDS)
         yield stack

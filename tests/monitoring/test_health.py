@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import socket
+import threading
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -15,6 +17,7 @@ from llmspool.spool import Spool
 from llmspool.telemetry import scrape
 from llmspool.telemetry.shared_gauges import OUTBOX, shared_sources
 from tests.monitoring.collector import Scrape
+from worker.consumer import JobConsumer
 
 
 def client_of(spool, **needs):
@@ -82,6 +85,27 @@ async def test_an_outage_fails_readiness_and_not_liveness(cut_off, age_steps, wa
         assert (await client.get("/healthz")).status_code == 200
         answer = await client.get("/readyz")
     assert (answer.status_code, answer.json()["unavailable"]) == (503, ["kafka", "postgresql"])
+
+
+async def test_liveness_follows_the_consumers_thread_whether_or_not_kafka_answers(cut_off, age_steps):
+    arrived, freed = threading.Semaphore(0), threading.Semaphore(0)
+
+    def backlog(topic):
+        if topic == cut_off.topics.consumed[0]:  # Once in each round.
+            arrived.release()
+            freed.acquire()
+        return 0
+
+    consumer = JobConsumer(cut_off, SimpleNamespace(backlog=backlog))
+    async with in_background(consumer.run()):
+        await asyncio.to_thread(arrived.acquire)
+        age_steps(121)
+        assert liveness.stuck_steps() == ["read from Kafka"]
+        freed.release()
+        await asyncio.to_thread(arrived.acquire)
+        assert liveness.stuck_steps() == []
+        freed.release(1000)
+        await consumer.leave_group(30)
 
 
 async def test_a_database_that_takes_no_writes_is_not_ready(spool):

@@ -54,6 +54,7 @@ def test_counters_start_at_zero_and_count_each_event_once(stack, scripted):
     stack.produce(stack.jobs_topic, b"junk")
 
     expected = [
+        ("tasks_accepted_total", {"lane": "default", "model": "default"}, 4),
         ("tasks_ended_total", {"status": "succeeded", "lane": "default", "model": "default"}, 2),
         ("tasks_ended_total", {"status": "failed", "error_type": "invalid_request"}, 1),
         ("tasks_ended_total", {"status": "cancelled"}, 1),

@@ -10,11 +10,14 @@ def test_tasks_are_accepted_while_kafka_is_down_and_run_when_it_is_back(deploy, 
         spool.api.run()
         kafka.brokers[0].kill()
         tasks = [spool.api.submit() for _ in range(20)]
-        eventually(lambda: spool.api.get(f"{spool.running('relay')[0].url}/readyz").json()["unavailable"] == ["kafka"])
+        for url in (role.url for role in spool.roles if role.kind != "api"):
+            eventually(lambda url=url: spool.api.get(f"{url}/readyz").json()["unavailable"] == ["kafka"])
+            assert spool.api.get(f"{url}/healthz").status_code == 200
         assert spool.count("outbox") == 20
         assert spool.api.get("/readyz").status_code == 200
         kafka.start()
         assert {(task["status"], task["attempts"]) for task in map(spool.api.wait, tasks)} == {("succeeded", 1)}
+        spool.running("worker")[0].wait_ready()
 
 
 def test_several_relays_publish_each_row_once(deploy):
