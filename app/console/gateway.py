@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 from starlette.types import Receive, Scope, Send
 
 from app.console.session import Secret
+from llmspool.refusals import Forbidden
 
 _OF_THE_CONNECTION = ("type", "asgi", "http_version", "scheme", "server", "client", "method", "query_string")
 _PASSED_ON = (b"host", b"content-type", b"content-length", b"idempotency-key", b"traceparent")
@@ -27,4 +28,6 @@ class _Forwarded(Response):
 
 @router.api_route("/api/{path:path}", methods=["GET", "POST"])
 async def call_api(path: str, secret: Secret) -> Response:
+    if path.startswith(("admin/keys", "admin/tenants")):  # Or a session could outlast itself, as a new key.
+        raise Forbidden("This route needs a key, not a session.")
     return _Forwarded(f"/{path}", secret)

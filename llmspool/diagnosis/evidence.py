@@ -25,6 +25,8 @@ class ModelEvidence(BaseModel):
     calls: int = Field(0, description="The latest, which the errors and the rate are taken from.")
     errors: dict[str, int] = Field({}, description="By type and HTTP status, without 429s.")
     throttled: int = 0
+    batch_lines: int = Field(0, description="Those of its batches that are not tasks yet.")
+    batch_seconds: float = Field(0, description="How long the oldest of them has waited.")
     answers_per_second: float = 0
     arrivals_per_second: float = 0
     latency: Latency | None = None

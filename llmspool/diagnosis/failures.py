@@ -32,7 +32,7 @@ async def read_receivers(db: Database, window: float) -> list[Receiver]:
                     )
                 )
             ), judged AS (
-                SELECT *, has_failed AND (
+                SELECT *, has_failed AND claimed_at > now() - %(window)s * interval '1 second' AND (
                     claimed_at > max(claimed_at) FILTER (WHERE status = 'succeeded') OVER (PARTITION BY receiver)
                 ) IS NOT FALSE AS failing
                 FROM seen

@@ -53,7 +53,18 @@ async def read_models(spool: Spool, window: float) -> list[ModelEvidence]:
         for model in models:
             await _add_state(tx, model)
             await _add_calls(tx, model, window)
+            await _add_batches(tx, model)
     return models
+
+
+async def _add_batches(tx: Transaction, model: ModelEvidence) -> None:
+    [(model.batch_lines, model.batch_seconds)] = await tx.fetch(
+        """
+        SELECT coalesce(sum(total - taken), 0), coalesce(date_part('epoch', now() - min(in_progress_at)), 0)
+        FROM llmspool.batches WHERE ended_at IS NULL AND status = 'in_progress' AND model = %(model)s AND taken < total
+        """,
+        {"model": model.name},
+    )
 
 
 async def _read_arrivals(tx: Transaction, seconds: float) -> dict[str, float]:

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from llmspool.db.database import Database, Transaction
 from llmspool.db.tallies import Tally
 from llmspool.diagnosis.presence import Relay, Worker
+from llmspool.jobs.holding import with_groups
 from llmspool.jobs.kind import JobKind
 from llmspool.kafka.topics import WEBHOOKS, lane_of, model_of
 from llmspool.outbox.store import MAX_EVENT_BACKOFF_SECONDS
@@ -154,7 +155,23 @@ async def _read_backlogs(db: Database, kind: JobKind) -> list[Backlog]:
         )
         for queue, state, reason, count in rows:
             counts.setdefault(queue, defaultdict(Counter))[state][reason] = count
-        return [await _backlog(tx, kind, queue, states) for queue, states in counts.items()]
+        backlogs = [await _backlog(tx, kind, queue, states) for queue, states in counts.items()]
+        held_ages = await _read_held_ages(tx, kind) if any(each.held for each in backlogs) else {}
+    for each in backlogs:
+        each.oldest_due_seconds = max(each.oldest_due_seconds, held_ages.get(each.queue, 0))
+    return backlogs
+
+
+async def _read_held_ages(tx: Transaction, kind: JobKind) -> dict[str, float]:
+    rows = await tx.fetch(
+        f"""
+        {with_groups(kind)}
+        SELECT split_part(name, ' ', 1), max(date_part('epoch', now() - due_at)) FROM groups, LATERAL (
+            SELECT due_at FROM {kind.table} WHERE held AND hold_group = name ORDER BY id LIMIT 1
+        ) AS oldest GROUP BY 1
+        """
+    )
+    return dict(rows)
 
 
 async def _backlog(tx: Transaction, kind: JobKind, queue: str, states: defaultdict[str, Counter[str]]) -> Backlog:

@@ -91,6 +91,8 @@ class Schedule:
             return
         [(stored, now)] = taken
         diagnosis = await self._diagnoser.diagnose(max(DEFAULT_WINDOW_SECONDS, 2 * settings.diagnosis_interval_seconds))
+        if diagnosis.evidence.database_error:  # What it could not see would pass for resolved.
+            return
         news = compare(Memory.model_validate_json(stored), diagnosis.findings, now, settings.diagnosis_repeat_seconds)
         if news.new and settings.diagnosis_model:
             diagnosis = await with_reading(spool, diagnosis)

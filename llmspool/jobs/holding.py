@@ -29,17 +29,24 @@ async def hold(db: Database, kind: JobKind, reasons: Mapping[Reference, str]) ->
         tx.signal(Signal.ROOM_FOR_HELD)
 
 
+def with_groups(kind: JobKind) -> str:
+    """Starts a statement with `groups`, the names of those that have held jobs. It visits one job of each."""
+    return f"""
+        WITH RECURSIVE groups (name) AS (
+            SELECT min(hold_group) FROM {kind.table} WHERE held
+            UNION ALL
+            SELECT (SELECT min(hold_group) FROM {kind.table} WHERE held AND hold_group > groups.name)
+            FROM groups WHERE name IS NOT NULL
+        )
+    """
+
+
 async def release_held(db: Database, kind: JobKind) -> None:
     """Dispatches each group's oldest held jobs, as far as its window has room."""
     async with db.transaction() as tx:
         rows = await tx.fetch(
             f"""
-            WITH RECURSIVE groups (name) AS (
-                SELECT min(hold_group) FROM {kind.table} WHERE held
-                UNION ALL
-                SELECT (SELECT min(hold_group) FROM {kind.table} WHERE held AND hold_group > groups.name)
-                FROM groups WHERE name IS NOT NULL
-            )
+            {with_groups(kind)}
             SELECT oldest.id, oldest.waiting_reason
             FROM groups, LATERAL (
                 SELECT count(*) FROM {kind.table} WHERE hold_group = groups.name AND NOT held

@@ -93,10 +93,10 @@ async def overview_of_tenant(spool: Spool, tenant: Tenant, window: int) -> Tenan
                 (SELECT count(*) {own} AND status = 'failed' AND dismissed_at IS NULL),
                 greatest(date_part('epoch', now() - min(due_at)), 0)
             FROM (
-                SELECT due_at, held FROM llmspool.tasks
+                SELECT due_at, held, hold_group FROM llmspool.tasks
                 WHERE (status, tenant) >= ('queued', %(tenant)s) AND (status, tenant) <= ('queued', %(tenant)s)
                 ORDER BY status, tenant, id LIMIT {OLDEST_AMONG}
-            ) AS earliest WHERE NOT held
+            ) AS earliest WHERE NOT held OR hold_group IS NOT NULL
             """,
             {"tenant": tenant.name},
         )

@@ -115,4 +115,4 @@ def _offer_metrics(role: str, spool: Spool) -> None:
     metrics.start_at_zero(role, spool.settings, spool.topics)
     scrape.meters[ROLE, (role, version("llmspool"))] = lambda: 1
     if role != "worker":  # There may be hundreds of those.
-        scrape.sources += shared_sources(spool)
+        scrape.sources += shared_sources(spool, with_spending=role == "relay")  # Every tenant can reach the API.

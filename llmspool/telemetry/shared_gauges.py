@@ -35,18 +35,19 @@ SPENT = Gauge("model_spent", "Spent in the present period, possibly billed calls
 SPENDING_CAP = Gauge("model_spending_cap", "The most that may be spent in a period.", "model")
 
 
-def shared_sources(spool: Spool) -> list[Source]:
-    readers: dict[str, Reader] = {"spool": partial(_read_spool, spool)}
+def shared_sources(spool: Spool, *, with_spending: bool) -> list[Source]:
+    readers: dict[str, Reader] = {"spool": partial(_read_spool, spool, with_spending)}
     if spool.settings.kafka_bootstrap_servers:  # The API can do without.
         readers["lag"] = _Lag(spool).read
     return [Source(name, read, spool.settings.metrics_cache_seconds) for name, read in readers.items()]
 
 
-async def _read_spool(spool: Spool) -> Readings:
+async def _read_spool(spool: Spool, with_spending: bool) -> Readings:
     """One reading after another, so that a scrape takes one connection from the work."""
     outbox = await read_outbox(spool.db)
     readings: Readings = {OUTBOX: {(): outbox.due}, OUTBOX_OLDEST: {(): outbox.oldest_due_seconds}}
-    return readings | await _read_backlog(spool) | await _read_dead_letters(spool) | await _read_models(spool)
+    readings |= await _read_backlog(spool) | await _read_dead_letters(spool) | await _read_models(spool)
+    return {gauge: each for gauge, each in readings.items() if with_spending or gauge not in (SPENT, SPENDING_CAP)}
 
 
 async def _read_backlog(spool: Spool) -> Readings:

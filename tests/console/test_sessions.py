@@ -116,3 +116,7 @@ def test_a_tenant_sees_only_its_own(shared, admin, sign_in):
     own.expect(403, "GET", "api/admin/overview")
     [letter] = sign_in(admin).expect(200, "GET", "dead-letters", params={"tenant": owner.tenant})["data"]
     assert letter["excerpt"] == "Mine alone"
+
+
+def test_a_session_cannot_make_itself_a_key(admin, sign_in):
+    sign_in(admin).expect(403, "POST", "api/admin/keys", json={"admin": True})

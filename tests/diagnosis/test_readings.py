@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from llmspool.diagnosis import readings
+from llmspool.jobs.holding import hold
 from llmspool.jobs.outcomes import Failure
 from llmspool.tasks.dead_letters import dismiss, requeue
 from llmspool.tasks.erase import erase
@@ -49,3 +50,10 @@ async def test_the_counts_follow_every_change_of_state(spool, monkeypatch):
     spool.sql(f"UPDATE tasks SET due_at = now() - interval '1 hour' WHERE id = '{ids[-1]}'")
     assert max(each.oldest_due_seconds for each in await readings.read_backlogs(spool)) >= 3600
     assert (await readings.read_webhook_backlog(spool)).queued == await readings.count_failed_webhooks(spool.db) == 0
+
+
+async def test_a_held_task_counts_as_the_oldest(spool):
+    first, _ = await submit_tasks(spool, 2)
+    await hold(spool.db, spool.tasks, {(first, 1): "capacity"})
+    spool.sql("UPDATE tasks SET due_at = now() - interval '1 hour' WHERE held")
+    assert max(each.oldest_due_seconds for each in await readings.read_backlogs(spool)) >= 3600

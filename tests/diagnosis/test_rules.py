@@ -78,6 +78,8 @@ def findings(changes):
         ({"pipelines": [{"name": "p", "group": "g", "waits_for": "tenant_cap"}]}, "pipeline_stuck"),
         ({"pipelines": [{"name": "p", "group": "g"}], "kafka.other_groups": [LAGGING]}, "pipeline_behind"),
         ({"kafka.other_groups": [LAGGING]}, "group_behind"),
+        ({"kafka.other_groups": [{"name": "g", "error": "No right."}]}, "group_unseen"),
+        ({"models.0.state": "rate_limit", "models.0.batch_lines": 9000, "models.0.batch_seconds": 60}, "rate_limit"),
         ({"kafka.other_groups": [LAGGING | {"read_per_second": 0}]}, "group_stuck"),
     ],
 )

@@ -117,7 +117,7 @@ async def test_a_database_that_takes_no_writes_is_not_ready(spool):
 
 
 async def test_a_scrape_answers_without_postgresql_and_kafka(cut_off, monkeypatch):
-    monkeypatch.setattr(scrape, "sources", shared_sources(cut_off))
+    monkeypatch.setattr(scrape, "sources", shared_sources(cut_off, with_spending=True))
     monkeypatch.setattr("llmspool.kafka.offsets.TIMEOUT_SECONDS", 0.2)
     now = Scrape((await client_of(cut_off).get("/metrics")).raise_for_status().text)
     assert now("reading_ok", of="spool") == now("reading_ok", of="lag") == now("dependency_up") == 0

@@ -95,6 +95,7 @@ def test_counters_start_at_zero_and_count_each_event_once(stack, scripted):
     assert of_relay("dead_letters_open", error_type="invalid_request") == 1
     assert of_relay("dead_letters_open", error_type="unreadable_message") == 1
     assert of_relay("model_spent") >= 0.192
+    assert "model_spen" not in stack.api.get("/metrics").text
 
 
 def test_what_the_alerts_dashboard_and_docs_name_is_exported(stack):

@@ -59,7 +59,15 @@ def pipelines(evidence: Evidence) -> Iterator[Finding]:
 def other_groups(evidence: Evidence) -> Iterator[Finding]:
     ours = {pipeline.group for pipeline in evidence.pipelines}
     for group in evidence.kafka.other_groups:
-        if group.overdue and group.name not in ours:
+        if group.error and group.name not in ours:
+            yield Finding(
+                cause="group_unseen",
+                summary=f"The consumer group {group.name} could not be looked at.",
+                evidence=[f"Kafka said: {group.error}"],
+                next_step="Check its name in LLMSPOOL_DIAGNOSIS_GROUPS, and grant Describe on it and its topics.",
+                subject=group.name,
+            )
+        elif group.overdue and group.name not in ours:
             stuck = _stands_still(group)
             yield Finding(
                 cause="group_stuck" if stuck else "group_behind",

@@ -22,9 +22,9 @@ class Load(NamedTuple):
         return cls(
             evidence,
             model,
-            sum(queue.due for queue in queues),
+            sum(queue.due for queue in queues) + model.batch_lines,
             sum(queue.running for queue in queues),
-            max((queue.oldest_due_seconds for queue in queues), default=0),
+            max([model.batch_seconds, *(queue.oldest_due_seconds for queue in queues)]),
             sum((Counter(queue.reasons) + Counter(queue.held) for queue in queues), Counter[str]()),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from llmspool.diagnosis.evidence import Evidence
 from llmspool.diagnosis.findings import Finding
+from llmspool.diagnosis.readings import MOST_COUNTED
 from llmspool.diagnosis.rules.wording import MOST_LISTED, counted, duration, listed, rate
 
 FAILURES_IN_A_ROW = 3
@@ -46,10 +47,12 @@ def dead_letters(evidence: Evidence) -> Iterator[Finding]:
     if new := evidence.new_dead_letters:
         count, total = sum(each.count for each in new), sum(each.count for each in evidence.dead_letters)
         kinds = (f"{each.count:,} {each.error_type}{f' on {each.model}' if each.model else ''}" for each in new)
+        amount = f"{'at least ' * (count >= MOST_COUNTED)}{count:,}"
         yield Finding(
             cause="dead_letters",
-            summary=f"The dead-letter list grew by {count:,} in the last {duration(evidence.window_seconds)}.",
+            summary=f"The dead-letter list grew by {amount} in the last {duration(evidence.window_seconds)}.",
             evidence=[f"New: {listed(kinds)}.", f"The list holds {counted(total, 'task')}."],
             next_step=f"See why with `llmspool dlq list --error-type {new[0].error_type}`. "
             "Mend the cause, then `llmspool dlq requeue`, or `llmspool dlq dismiss`.",
+            subject=new[0].error_type,
         )

@@ -19,9 +19,10 @@ def outbox_fact(evidence: Evidence) -> str:
 def postgres_down(evidence: Evidence) -> Iterator[Finding]:
     yield Finding(
         cause="postgres_down",
-        summary="PostgreSQL does not answer. No task is accepted, started or finished.",
+        summary="PostgreSQL does not answer in time. While that lasts, no task is accepted, started or finished.",
         evidence=[f"Asking it failed: {evidence.database_error}"],
         next_step="Check the server at DATABASE_URL, its disk and its connection limit. "
+        "If it is up, this process may have had no free connection: see LLMSPOOL_DATABASE_CONNECTIONS. "
         "Leave the workers running: they keep paid answers until it is back.",
         more_workers="No: each would only add connections.",
     )
