@@ -8,7 +8,7 @@ run: install
 
 test: install
 	@$(BIN)/python -m compileall -q app cli llmspool relay worker
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -14,6 +14,12 @@ from tests.verbs import prepare
 QUICK = {"retry_base_seconds": 0.05, "topic_partitions": 2}
 
 
+def pytest_collection_modifyitems(items):
+    """These take longest, and begun last they would leave a core idle."""
+    first = ("tests/drill/test_drill.py", "tests/stack/test_up.py")
+    items.sort(key=lambda item: not item.nodeid.startswith(first))
+
+
 @contextlib.contextmanager
 def started(part):
     try:

@@ -10,12 +10,14 @@ import time
 from functools import cached_property
 
 import httpx
+import psycopg
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
-from cli.stack.roles import LLMSPOOL
 from cli.stack.throwaway import Throwaway
 from llmspool.kafka.clients import new_admin
 from llmspool.kafka.offsets import GroupObserver
+from llmspool.kafka.provisioning import create_topics
+from tests.forking import Fork, ForkedRole
 
 
 def unique(label="prompt"):
@@ -78,6 +80,19 @@ class Api(httpx.Client):
 
 
 class Deployment(Throwaway):
+    role_type = ForkedRole
+    _templates = {}  # For each PostgreSQL, a database that is migrated and empty.
+
+    def migrate(self):
+        if template := self._templates.get(self._postgres):
+            self.create_database(template)
+            create_topics(self.settings)
+            return
+        super().migrate()
+        with psycopg.connect(self._postgres.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE template_{self.name} TEMPLATE {self.name}")
+        self._templates[self._postgres] = f"template_{self.name}"
+
     def client(self, key=None):
         headers = {"authorization": f"Bearer {key or self.api_key}"}
         return Api(base_url=self.running("api")[0].url, headers=headers, timeout=90, trust_env=False, verify=False)
@@ -128,9 +143,14 @@ class Deployment(Throwaway):
         if self.running("api"):
             settings.setdefault("url", self.running("api")[0].url)
         env = os.environ | self.environment(**settings)
-        return subprocess.run(
-            [*LLMSPOOL, *arguments], env=env, cwd=self.data_dir, input=stdin, capture_output=True, text=True, timeout=60
-        )
+        given, *printed = streams = [self.data_dir / unique(name) for name in ("input", "output", "errors")]
+        given.write_text(stdin or "")
+        fork = Fork(arguments, env, self.data_dir, streams)
+        try:
+            status = fork.wait(60)
+        finally:
+            fork.send_signal(signal.SIGKILL)
+        return subprocess.CompletedProcess(arguments, status, *(path.read_text() for path in printed))
 
     def produce(self, topic, *values, partition=0):
         producer = Producer({"bootstrap.servers": self.settings.kafka_bootstrap_servers})

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -39,7 +40,7 @@ class Process:
         self.env = dict(env or {})
         self.log_path = data_dir.absolute() / "logs" / f"{name}.log"
         self._record_path = data_dir.absolute() / "run" / f"{name}.json"
-        self._cwd = cwd
+        self.cwd = cwd
         self._log_offset = 0
         self._child: subprocess.Popen[bytes] | None = None
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -67,15 +68,7 @@ class Process:
         with self.log_path.open("ab") as log:
             self._log_offset = log.tell()
             try:
-                self._child = subprocess.Popen(
-                    self.command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=os.environ | self.env,
-                    cwd=self._cwd,
-                    process_group=0,  # out of reach of the terminal's Ctrl-C
-                )
+                self._child = self.spawn(log)
             except OSError as error:
                 raise StackError(f"Cannot start {self.name}: {error}") from error
         # However this process dies, the pipe closes, and the shell signals the child's group.
@@ -88,6 +81,17 @@ class Process:
             process_group=self.pid,
         )
         self._record_path.write_text(json.dumps({"child": identify(self.pid), "parent": identify(os.getpid())}))
+
+    def spawn(self, log: IO[bytes]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            self.command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=os.environ | self.env,
+            cwd=self.cwd,
+            process_group=0,  # out of reach of the terminal's Ctrl-C
+        )
 
     def run(self) -> None:
         """Runs a program that ends by itself, and raises if it fails."""

@@ -31,6 +31,8 @@ _ALSO_READ = (*UNPREFIXED, "http_proxy", "https_proxy", "no_proxy")
 class Throwaway:
     """It takes no setting from the user's environment or `.env`, so it cannot reach a real deployment."""
 
+    role_type = Role
+
     def __init__(
         self, data_dir: Path, postgres: Postgres, kafka: Kafka, scripted: Scripted, /, **settings: Any
     ) -> None:
@@ -59,9 +61,9 @@ class Throwaway:
         self._connection: psycopg.Connection[Any] | None = None
         self._one_statement = threading.Lock()
 
-    def create_database(self) -> None:
+    def create_database(self, template: str = "template1") -> None:
         with psycopg.connect(self._postgres.url, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {self.name}")
+            connection.execute(f"CREATE DATABASE {self.name} TEMPLATE {template}")
 
     def migrate(self) -> None:
         self.create_database()
@@ -81,7 +83,7 @@ class Throwaway:
 
     def add_role(self, kind: Kind, **overrides: Any) -> Role:
         """Not yet started."""
-        self.roles.append(Role(kind, self.data_dir, self.environment(**overrides), cwd=self.data_dir))
+        self.roles.append(self.role_type(kind, self.data_dir, self.environment(**overrides), cwd=self.data_dir))
         return self.roles[-1]
 
     def start(self, *kinds: Kind, **overrides: Any) -> list[Role]:

@@ -15,6 +15,7 @@ def test_a_failed_task_is_listed_published_and_can_be_requeued(shared, api, admi
     assert json.loads(message.value()) == {
         "v": 1,
         "task_id": task["id"],
+        "external_id": None,
         "run": 1,
         "tenant": "default",
         "model": "default",

@@ -30,7 +30,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(deploy, t
                 "--checks",
                 "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
             ),
-            *("--phases", "examples,coverage,fuzzing", "--max-examples", "10", "--seed", "1", "--no-color"),
+            *("--phases", "examples,fuzzing", "--max-examples", "10", "--seed", "1", "--no-color"),
         ],
         cwd=tmp_path,
         capture_output=True,

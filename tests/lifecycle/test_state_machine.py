@@ -57,7 +57,8 @@ class Lifecycle(RuleBasedStateMachine):
         self.publish()
 
     def publish(self):
-        for topic, payload in self.sql("DELETE FROM llmspool.outbox RETURNING topic, payload"):
+        # Sorted, since their order goes by the plan of the day, and an example must run the same each time.
+        for topic, payload in sorted(self.sql("DELETE FROM llmspool.outbox RETURNING topic, payload")):
             if topic.removesuffix(".retry").endswith(".jobs"):
                 self.messages.append(json.loads(payload))
                 self.unread.append(self.messages[-1])

@@ -41,7 +41,7 @@ def test_each_end_of_a_run_is_an_event_with_an_id_of_its_own(shared, api):
 
     [(_, dead_letter)] = published(shared, shared.topics.dead_letters, task, "dead-letter")
     assert dead_letter["external_id"] == "order-7"
-    assert [job["dispatch"] for _, job in published(shared, shared.jobs_topic, task, "job")] == [1, 2]
+    assert sorted(job["dispatch"] for _, job in published(shared, shared.jobs_topic, task, "job")) == [1, 2]
 
     cancelled = api.submit(callback_topic=topic, not_before="2100-01-01T00:00:00Z")
     api.expect(200, "POST", f"/tasks/{cancelled['id']}/cancel")

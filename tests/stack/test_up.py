@@ -113,7 +113,7 @@ def test_the_printed_curl_line_gets_a_real_answer_before_and_after_kill_9(up, tm
     [relay] = [child for child in psutil.Process(second.pid).children() if "relay" in child.cmdline()]
     relay.kill()
     assert "relay.log" in read_line_with("starting it again", second)
-    assert answer_to(curl_line)["id"] != task["id"]
+    assert answer_to(curl_line.replace('{"prompt"', '{"max_tokens": 1, "prompt"'))["id"] != task["id"]
 
     parts = psutil.Process(second.pid).children(recursive=True)
     second.send_signal(signal.SIGINT)
