@@ -12,7 +12,7 @@ import orjson
 import psutil
 
 from bench.rig import Rig, peak_megabytes, prompts
-from bench.scenarios import Figures
+from bench.scenarios import SLOTS, Figures
 from cli.stack.throwaway import KINDS, Throwaway
 
 CHAT = "/v1/chat/completions"
@@ -40,7 +40,7 @@ def form(count: int, prompt_bytes: int) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def warm(rig: Rig) -> Iterator[tuple[Throwaway, httpx.Client]]:
-    with rig.deployment(concurrency=500) as spool, spool.client() as client:
+    with rig.deployment(concurrency=SLOTS) as spool, spool.client() as client:
         until(client, create(client, upload(client, form(1, 900))), "completed")
         yield spool, client
 

@@ -75,12 +75,12 @@ _SAMPLES = """
 """
 
 
-def store_tasks(spool: Throwaway, total: int) -> None:
+def store_tasks(spool: Throwaway, total: int, *, with_backlog: bool = True) -> None:
     with spool.client(spool.admin_key) as admin:
         for name in TENANTS[1:]:
             admin.post("/admin/tenants", json={"name": name}).raise_for_status()
     for first in range(1, total + 1, CHUNK):
-        spool.sql(_STORE, total, list(TENANTS), first, min(first + CHUNK - 1, total))
+        spool.sql(_STORE, total if with_backlog else total * 1.21, list(TENANTS), first, min(first + CHUNK - 1, total))
     spool.sql(_SAMPLES)
 
 

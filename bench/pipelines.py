@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_END, Producer
 
 from bench.load import send_all
 from bench.rig import Rig, peak_megabytes, prompts, wait_until_done
-from bench.scenarios import Figures, bulks
+from bench.scenarios import SLOTS, Figures, bulks
 from cli.stack.throwaway import Throwaway
 from llmspool.kafka.clients import new_consumer
 from llmspool.pipelines.sources import offsets_at
@@ -65,7 +65,7 @@ def run(rig: Rig, spool: Throwaway, warm_up: Callable[[], None], send: Callable[
 def topic_to_topic(rig: Rig) -> Figures:
     """The job of bulk_posts as JSON records through a pipeline, until the last result event is on its topic."""
     pipeline = {"source": (source := new_source()), "start": "earliest", "prompt": "{{ text }}"}
-    with rig.deployment(concurrency=500, pipelines={"bench": pipeline}) as spool:
+    with rig.deployment(concurrency=SLOTS, pipelines={"bench": pipeline}) as spool:
         producer, records = new_producer(spool), [orjson.dumps({"text": prompt}) for prompt in prompts(TASKS)]
         return run(
             rig,
@@ -77,7 +77,7 @@ def topic_to_topic(rig: Rig) -> Figures:
 
 def bulk_to_topic(rig: Rig) -> Figures:
     """As bulk_posts with a callback_topic, until the last result event is on it."""
-    with rig.deployment(concurrency=500) as spool:
+    with rig.deployment(concurrency=SLOTS) as spool:
         warm_up, *tasks = [
             {"prompt": each, "callback_topic": spool.topics.results} for each in ("warm up", *prompts(TASKS))
         ]

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
+import psycopg
 
+from bench.latency import idle_milliseconds
 from bench.load import encode, send_all
 from bench.rig import Rig, peak_megabytes, prompts, wait_until_done
 from cli.stack.throwaway import Throwaway
 
 Figures = dict[str, float]
 JOB_TASKS = 30_000
+SLOTS = 2000
 
 
 def singles(spool: Throwaway, tasks: list[dict[str, Any]]) -> list[bytes]:
@@ -46,37 +49,37 @@ def slow_model(rig: Rig) -> Figures:
 
 def single_posts(rig: Rig) -> Figures:
     """30,000 single POSTs of 900 bytes over 64 connections, and a model that answers at once."""
-    with rig.deployment(concurrency=500) as spool:
+    with rig.deployment(concurrency=SLOTS) as spool:
         return run(rig, spool, singles(spool, [{"prompt": prompt} for prompt in prompts(JOB_TASKS)]), 64)
 
 
 def keyed_posts(rig: Rig) -> Figures:
     """As single_posts, each with an idempotency key."""
-    with rig.deployment(concurrency=500) as spool:
+    with rig.deployment(concurrency=SLOTS) as spool:
         tasks = [{"prompt": prompt, "idempotency_key": prompt[:8]} for prompt in prompts(JOB_TASKS)]
         return run(rig, spool, singles(spool, tasks), 64)
 
 
 def bulk_posts(rig: Rig) -> Figures:
     """As single_posts, 500 to a request over 2 connections."""
-    with rig.deployment(concurrency=500) as spool:
+    with rig.deployment(concurrency=SLOTS) as spool:
         return run(rig, spool, bulks(spool, [{"prompt": prompt} for prompt in prompts(JOB_TASKS)]), 2)
 
 
 def webhooks(rig: Rig) -> Figures:
     """As bulk_posts with 20,000 tasks, until one receiver has had a webhook for each."""
-    with rig.deployment(concurrency=500) as spool:
+    with rig.deployment(concurrency=SLOTS) as spool:
         tasks = [{"prompt": prompt, "webhook_url": rig.model.webhook_url("bench")} for prompt in prompts(20_000)]
         return run(rig, spool, bulks(spool, tasks), 2, last="deliveries")
 
 
 def idle(rig: Rig) -> Figures:
-    """200 tasks one at a time, each waited for; then ten seconds of nothing."""
-    with rig.deployment() as spool:
+    """Tasks one at a time: until the answer is stored, and until a waiting client has it. Then 20 s of nothing."""
+    with rig.deployment() as spool, psycopg.connect(spool.database_url, autocommit=True) as connection:
         client = spool.client()
 
         def round_trips() -> Iterator[float]:
-            for prompt in prompts(200):
+            for prompt in prompts(100):
                 time.sleep(0.05)
                 started = time.perf_counter()
                 answer = client.post("/tasks", json={"prompt": prompt}, headers={"prefer": "wait=60"})
@@ -84,11 +87,18 @@ def idle(rig: Rig) -> Figures:
                 if answer.json()["status"] != "succeeded":
                     raise RuntimeError("A task did not succeed.")
 
-        times = sorted(round_trips())
-        before = sum(rig.cpu_seconds(spool).values())
-        time.sleep(10)
-        resting = (sum(rig.cpu_seconds(spool).values()) - before) * 10
-        return {"median ms": statistics.median(times), "p99 ms": times[197], "% of a core at rest": resting}
+        waited = sorted(round_trips())
+        stored = idle_milliseconds(
+            spool.running("api")[0].port,
+            spool.api_key,
+            lambda: connection.execute("SELECT count(*) FROM llmspool.task_results").fetchone()[0],
+        )
+        before = rig.cpu_seconds(spool)
+        time.sleep(20)
+        resting = {name: (used - before[name]) * 5 for name, used in rig.cpu_seconds(spool).items()}
+        del resting["load"], resting["model"]
+        figures = {"idle median ms": statistics.median(stored), "waiting median ms": statistics.median(waited)}
+        return figures | {"% of a core at rest": sum(resting.values())} | {f"% {k}": v for k, v in resting.items()}
 
 
 SCENARIOS = {each.__name__: each for each in (slow_model, single_posts, keyed_posts, bulk_posts, webhooks, idle)}

@@ -2,6 +2,7 @@ from contextlib import asynccontextmanager
 
 import asyncpg
 import orjson
+import uvloop
 from pgqueuer import PgQueuer
 from pgqueuer.db import AsyncpgDriver, AsyncpgPoolDriver
 from pgqueuer.models import Job
@@ -12,8 +13,7 @@ from bench.peers.job import STORE_URL, api, call_model
 queries: Queries
 
 
-@asynccontextmanager
-async def worker():
+async def work() -> None:
     async with asyncpg.create_pool(STORE_URL) as pool:
         queue = PgQueuer(AsyncpgDriver(await asyncpg.connect(STORE_URL)))
 
@@ -22,7 +22,7 @@ async def worker():
             answer = await call_model(job.payload.decode())
             await pool.execute("INSERT INTO answers VALUES ($1, $2)", job.id, orjson.dumps(answer))
 
-        yield queue
+        await queue.run(batch_size=100, max_concurrent_tasks=500)
 
 
 @asynccontextmanager
@@ -39,3 +39,6 @@ async def enqueue(prompt: str) -> int:
 
 
 app = api(enqueue, lifespan)
+
+if __name__ == "__main__":
+    uvloop.run(work())

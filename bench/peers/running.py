@@ -15,11 +15,9 @@ from cli.stack.ports import HOST, answers_ok, free_port, is_listening
 from cli.stack.process import Process
 
 PYTHON = (sys.executable, "-m")
-# Each with the number of processes and the batch size that did best.
 WORKERS = {
     "taskiq": "taskiq worker bench.peers.on_taskiq:broker --workers 1 --max-async-tasks 500 --log-level WARNING",
-    "pgqueuer": "pgqueuer run bench.peers.on_pgqueuer:worker --batch-size 100 --max-concurrent-tasks 500 "
-    "--mode continuous --log-level WARNING",
+    "pgqueuer": "bench.peers.on_pgqueuer",
     "celery": "celery --app bench.peers.on_celery:celery worker --pool gevent --concurrency 500 --loglevel WARNING",
 }
 

@@ -1,0 +1,92 @@
+"""The other features, and inputs unlike the usual job's."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+from bench.load import encode, send_all
+from bench.rig import Rig, prompts, wait_until_done
+from bench.scenarios import SLOTS, Figures, bulks, run, singles
+from cli.stack.roles import LLMSPOOL
+from cli.stack.throwaway import Throwaway
+
+SCHEMA = {"type": "object", "properties": {"priority": {"enum": ["low", "high"]}}, "required": ["priority"]}
+CHINESE = str.maketrans("etaoinshrdlucmfwypvbgk", "的一是不了人我在有他这中大来上国个到说们为子")
+
+
+def _rate(rig: Rig, tasks: list[dict[str, Any]], *, bulk: bool = True) -> float:
+    with rig.deployment(concurrency=SLOTS) as spool:
+        return run(rig, spool, (bulks if bulk else singles)(spool, tasks), 2 if bulk else 8)["tasks/s"]
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def _ids(spool: Throwaway) -> list[str]:
+    return [task_id for (task_id,) in spool.sql("SELECT id::text FROM tasks ORDER BY random()")]
+
+
+def other_inputs(rig: Rig) -> Figures:
+    """Tasks a second, end to end: 10,000 in bulk, or fewer large ones singly."""
+    texts, answer = prompts(10_000), {"script": [{"content": '{"priority": "high"}'}]}
+    return {
+        "Chinese": _rate(rig, [{"prompt": each.translate(CHINESE)} for each in prompts(10_000, 360)]),
+        "with a schema": _rate(rig, [{"prompt": each, "response_schema": SCHEMA, "params": answer} for each in texts]),
+        "1,000 ordering keys": _rate(rig, [{"prompt": each, "ordering_key": each[5:8]} for each in texts]),
+        "1,000 threads": _rate(rig, [{"prompt": each, "thread_id": each[5:8]} for each in texts]),
+        "one ordering key": _rate(rig, [{"prompt": each, "ordering_key": "one"} for each in texts[:200]]),
+        "100 KB prompts": _rate(rig, [{"prompt": each} for each in prompts(2000, 100_000)], bulk=False),
+        "5 MB prompts": _rate(rig, [{"prompt": each} for each in prompts(60, 5_000_000)], bulk=False),
+    }
+
+
+def other_calls(rig: Rig) -> Figures:
+    """With 5,000 tasks: clients waiting for all, reads, cancels, one requeue of all; and the command's start."""
+    with rig.deployment(concurrency=SLOTS) as spool, spool.client() as client:
+        port, key = spool.running("api")[0].port, spool.api_key
+
+        def per_second(method: str, path: str, ids: list[str], connections: int = 64) -> float:
+            requests = [encode(method, path.format(task_id), key) for task_id in ids]
+            return len(ids) / _seconds(lambda: send_all(port, iter(requests), connections))
+
+        failing = {"script": [{"delay": 3, "status": 400}, {}]}
+        send_all(port, iter(bulks(spool, [{"prompt": each, "params": failing} for each in prompts(5000)])), 2)
+        per_second("GET", "/tasks/{}?wait=60", ids := _ids(spool), connections=5000)
+        told_at = time.time()
+        figures = {"ms to tell 5,000 waiting": (told_at - _last_end(spool)) * 1000}
+        figures["gets/s"] = per_second("GET", "/tasks/{}", ids)
+        figures["ms to list 1,000"] = _seconds(lambda: client.get("/tasks?limit=1000").raise_for_status()) * 1000
+        figures["requeues/s"] = 5000 / _seconds(
+            lambda: client.post("/dead-letters/requeue", json={}).raise_for_status()
+        )
+        wait_until_done(spool)
+
+        later = [{"prompt": each, "not_before": "2100-01-01T00:00:00Z"} for each in prompts(5000)]
+        send_all(port, iter(bulks(spool, later)), 2)
+        figures["cancels/s"] = per_second("POST", "/tasks/{}/cancel", list(set(_ids(spool)) - set(ids)))
+
+        def command() -> None:
+            env = spool.environment(url=str(client.base_url))
+            subprocess.run([*LLMSPOOL, "get", ids[0]], env=env, check=True, capture_output=True)
+
+        return figures | {"ms for llmspool get": statistics.median(_seconds(command) for _ in range(5)) * 1000}
+
+
+def _last_end(spool: Throwaway) -> float:
+    return spool.sql("SELECT max(finished_at) FROM tasks")[0][0].timestamp()
+
+
+def slow_receiver(rig: Rig) -> Figures:
+    """2,000 webhooks to a receiver that takes 0.2 s. With 32 at once, 160 a second is the most."""
+    with rig.deployment(concurrency=SLOTS) as spool:
+        url = rig.model.webhook_url("slow", {"delay": 0.2})
+        tasks = [{"prompt": prompt, "webhook_url": url} for prompt in prompts(2000)]
+        return {"webhooks/s": run(rig, spool, bulks(spool, tasks), 2, last="deliveries")["tasks/s"]}
+
+
+SCENARIOS = {each.__name__: each for each in (other_inputs, other_calls, slow_receiver)}
