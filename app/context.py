@@ -16,6 +16,8 @@ from llmspool.tasks.view import TaskRow
 from llmspool.tasks.waiting import Waiters
 from llmspool.tenants.directory import Directory
 
+LINGER_SECONDS = 0.003
+
 
 class Context:
     def __init__(self, spool: Spool) -> None:
@@ -25,7 +27,7 @@ class Context:
         self.waiters = Waiters(spool.db)
         # One for each tenant, so that none waits for another's locks.
         self._submissions: defaultdict[str, Batcher[Group, list[TaskRow]]] = defaultdict(
-            lambda: Batcher(partial(submit, spool))
+            lambda: Batcher(partial(submit, spool), LINGER_SECONDS)
         )
 
     async def submit(self, group: Group) -> list[TaskRow]:

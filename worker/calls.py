@@ -4,7 +4,9 @@ import asyncio
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from functools import partial
 
 from llmspool.jobs.counting import count_usage
@@ -19,6 +21,8 @@ from llmspool.telemetry import log, scrape, tracing
 from llmspool.telemetry.instruments import Gauge
 from worker.leases import Call, Leases
 from worker.offsets import Received
+
+STARTS_PER_TURN = 32
 
 CALLS = Gauge("calls_in_progress", "This worker's calls, until their outcomes are stored.", "kind")
 SLOTS = Gauge("call_slots", "How many calls this worker makes at once, at most.", "kind")
@@ -47,8 +51,11 @@ class Calls:
         self.leases = Leases(spool, kind)
         self.draining = False
         self._spool = spool
+        self._id_field = f"{kind.noun}_id"
+        self._loop = asyncio.get_running_loop()
+        self._unstarted: deque[tuple[Call, Coroutine[None, None, None]]] = deque()
         self._outcomes = Batcher(self._store)
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[Call, asyncio.Task[None]] = {}
         slots = spool.settings.concurrency if kind is spool.tasks else spool.settings.webhook_concurrency
         scrape.meters[CALLS, (kind.noun,)] = lambda: len(self.leases.calls)
         scrape.meters[SLOTS, (kind.noun,)] = lambda: slots
@@ -61,13 +68,23 @@ class Calls:
 
             caller = TracedCaller(self._spool, tracing.spans, self.kind, caller, claim, job.origin)
         call = self.leases.calls[claim.id, claim.dispatch] = Call(claim)
-        task = asyncio.create_task(self._run(job, call, caller, send_by, on_done))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        if not self._unstarted:
+            self._loop.call_soon(self._start_some)
+        self._unstarted.append((call, self._run(job, call, caller, send_by, on_done)))
+
+    def _start_some(self) -> None:
+        """Short turns of the loop let a claim or a settle get on meanwhile, so that PostgreSQL works beside us."""
+        for _ in range(min(len(self._unstarted), STARTS_PER_TURN)):
+            call, run = self._unstarted.popleft()
+            self._running[call] = self._loop.create_task(run)
+        if self._unstarted:
+            self._loop.call_soon(self._start_some)
 
     async def until_idle(self) -> None:
+        while self._unstarted:
+            self._start_some()
         if self._running:
-            await asyncio.wait(self._running)
+            await asyncio.wait(self._running.values())
 
     def hand_back(self) -> None:
         for call in self.leases.calls.values():
@@ -80,7 +97,7 @@ class Calls:
         try:
             # If this process was frozen after the claim, the job may have run elsewhere by now.
             too_late = started > send_by or self.draining
-            outcome = NotCalled() if too_late else await call.make(partial(self._call, caller))
+            outcome = NotCalled() if too_late else await self._call(call, caller)
             report = Report(claim, outcome, job.origin, time.monotonic() - started, caller.model)
             if not isinstance(outcome, NotCalled):
                 self._log(report)
@@ -91,16 +108,16 @@ class Calls:
                 await caller.stow(outcome)
             await self._outcomes.add(report, size)
         except Exception as error:  # With its lease no longer renewed, the sweep records it as lost.
-            log.error("a call was dropped", **{f"{self.kind.noun}_id": claim.id}, **log.describe(error))
-        del self.leases.calls[claim.id, claim.dispatch]
+            log.error("a call was dropped", **{self._id_field: claim.id}, **log.describe(error))
+        del self.leases.calls[claim.id, claim.dispatch], self._running[call]
         caller.settled(claim)
         on_done(job)
 
-    async def _call(self, caller: Caller, claim: Claim) -> Outcome:
+    async def _call(self, call: Call, caller: Caller) -> Outcome:
         try:
-            return await caller.call(claim)
+            return await call.make(caller.call, self._running[call])
         except Exception as error:  # Likely to happen again, and to be paid for again: so no retry.
-            log.error("a call crashed", **{f"{self.kind.noun}_id": claim.id}, **log.describe(error))
+            log.error("a call crashed", **{self._id_field: call.claim.id}, **log.describe(error))
             message = f"llmspool failed during the call ({type(error).__name__}); the worker's log says where."
             billed = self.kind.billable
             return Failure(error_type="internal_error", error_message=message, possibly_billed=billed, retry_in=None)
@@ -113,18 +130,22 @@ class Calls:
 
     def _log(self, report: Report) -> None:
         claim, outcome, origin, seconds, model = report
-        log.info(
-            "attempt",
-            **{f"{self.kind.noun}_id": claim.id},
-            topic=origin.topic,
-            partition=origin.partition,
-            offset=origin.offset,
-            group=self._spool.topics.worker_group,
-            run=claim.run,
-            attempt=claim.attempt,
-            model=model,
-            duration_ms=round(seconds * 1000, 1),
-            outcome=outcome.name,
-            http_status=outcome.http_status,
-            error_type=outcome.error_type,
+        log.write(
+            {
+                "time": datetime.now(UTC),
+                "level": "info",
+                "event": "attempt",
+                self._id_field: claim.id,
+                "topic": origin.topic,
+                "partition": origin.partition,
+                "offset": origin.offset,
+                "group": self._spool.topics.worker_group,
+                "run": claim.run,
+                "attempt": claim.attempt,
+                "model": model,
+                "duration_ms": int(seconds * 10_000) / 10,
+                "outcome": outcome.name,
+                "http_status": outcome.http_status,
+                "error_type": outcome.error_type,
+            }
         )

@@ -22,7 +22,7 @@ from llmspool.telemetry import log
 from worker.offsets import PartitionProgress, Received
 from worker.topic_watch import TopicWatch
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.1
 COMMIT_SECONDS = 0.5
 BATCH = 1000
 # A topic is paused with this many of its messages waiting for a slot, and resumed at half.

@@ -17,13 +17,13 @@ class Call:
 
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
-        self._calling: asyncio.Task[object] | None = None
+        self._calling: asyncio.Task[None] | None = None
         self._interruption: Outcome | None = None
 
-    async def make(self, call: Callable[[Claim], Awaitable[Outcome]]) -> Outcome:
+    async def make(self, call: Callable[[Claim], Awaitable[Outcome]], within: asyncio.Task[None]) -> Outcome:
         if self._interruption:
             return NotCalled()
-        self._calling = asyncio.current_task()
+        self._calling = within
         try:
             return await call(self.claim)
         except asyncio.CancelledError:

@@ -1,7 +1,8 @@
 """The Kafka message of a dispatch: a reference, since the content stays in PostgreSQL."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -46,15 +47,16 @@ def decode(payload: bytes) -> JobMessage:
         fields = orjson.loads(payload)
     except orjson.JSONDecodeError:
         raise Unreadable("The message is not JSON.") from None
-    match fields:
-        case {"v": int(version), "id": str(job_id), "dispatch": int(dispatch)} if (
-            version >= 1 and type(dispatch) is int and 0 < dispatch <= _MAX_INT and ID_PATTERN.fullmatch(job_id)
-        ):
-            if version > VERSION:
-                return JobMessage(job_id, dispatch, "", version=version)
-            match fields.get("queue"), fields.get("size", 0), fields.get("losses", 0), fields.get("group"):
-                case str(queue), int(size), int(losses), str() | None as group if 0 <= size <= _MAX_INT:
-                    return JobMessage(job_id, dispatch, queue, size, losses, group, bool(fields.get("released")))
-        case dict() if fields.keys() & _SUBMISSION_FIELDS:
-            raise Unreadable(f"The message looks like a submission, but this topic is internal. {HOW_TO_SUBMIT}")
+    field: Callable[..., Any] = fields.get if type(fields) is dict else {}.get
+    version, job_id, dispatch = field("v"), field("id"), field("dispatch")
+    numbered = type(version) is int and version >= 1 and type(dispatch) is int and 0 < dispatch <= _MAX_INT
+    if numbered and type(job_id) is str and ID_PATTERN.fullmatch(job_id):
+        if version > VERSION:
+            return JobMessage(job_id, dispatch, "", version=version)
+        queue, size, losses, group = field("queue"), field("size", 0), field("losses", 0), field("group")
+        sized = type(size) is int and 0 <= size <= _MAX_INT and type(losses) is int
+        if sized and type(queue) is str and (group is None or type(group) is str):
+            return JobMessage(job_id, dispatch, queue, size, losses, group, bool(field("released")))
+    elif any(map(field, _SUBMISSION_FIELDS)):
+        raise Unreadable(f"The message looks like a submission, but this topic is internal. {HOW_TO_SUBMIT}")
     raise Unreadable("The message is JSON, but not a job message.")

@@ -42,7 +42,8 @@ def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
 
 def new_consumer(settings: Settings, group: str, **callbacks: Callable[..., None]) -> Consumer:
     tuning = _CONSUMING | {
-        "fetch.wait.max.ms": 50,  # Resuming a paused topic waits out the fetch in progress.
+        # Resuming a paused topic waits out the fetch in progress, which half a buffer must outlast.
+        "fetch.wait.max.ms": 400,
         # Pausing throws away what was fetched ahead, so fetch little, and again soon.
         "queued.min.messages": 10_000,
         "max.partition.fetch.bytes": 256 * 1024,

@@ -16,6 +16,7 @@ from llmspool.pipelines.templates import Prompt
 from llmspool.pipelines.view import KAFKA, RecordView, kafka_fields
 from llmspool.refusals import Conflict, Refusal
 from llmspool.results.callback import Callback, Route
+from llmspool.results.events import DECISION
 from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask, admit
 from llmspool.tasks.idempotency import Idempotency, hash_key
@@ -88,7 +89,7 @@ class ConfiguredShaper(Shaper):
         external_id = view.label(find("external_id") or (_UPSTREAM_ID if chained else None))
         once = view.label(find("idempotency_key"), required=True)
         if chained and not once:  # An event comes at least once, and once more for each further route to this topic.
-            once = f"{fields['data']['id']}-{fields['data']['run']}"
+            once = fields["id"].rpartition("-")[0] if fields["type"] == DECISION else fields["id"]
         carried = self._carry(view, chained)
         return task._replace(
             origin=record.origin,

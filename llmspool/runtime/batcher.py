@@ -10,6 +10,7 @@ from llmspool.runtime.loops import DATABASE_AWAY
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+BUSY_ITEMS = 8
 MAX_BATCH_ITEMS = 1000
 MAX_BATCH_BYTES = 8 * 1024 * 1024
 
@@ -21,9 +22,15 @@ class _Entry(NamedTuple, Generic[Item, Result]):
 
 
 class Batcher(Generic[Item, Result]):
-    """`write` gives one result for each item, in order; a result that is an exception is raised instead."""
+    """`write` gives one result for each item, in order; a result that is an exception is raised instead.
 
-    def __init__(self, write: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]]) -> None:
+    After a busy batch it waits for `linger` seconds, so that those just answered can join the next.
+    """
+
+    def __init__(
+        self, write: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], linger: float = 0
+    ) -> None:
+        self._linger = linger
         self._write = write
         self._waiting: deque[_Entry[Item, Result]] = deque()
         self._writer: asyncio.Task[None] | None = None
@@ -45,6 +52,8 @@ class Batcher(Generic[Item, Result]):
                     batch.append(self._waiting.popleft())
                     size += batch[-1].size
                 await self._write_batch(batch)
+                if self._linger and len(batch) >= BUSY_ITEMS:
+                    await asyncio.sleep(self._linger)
         finally:
             self._writer = None
 

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 
 from llmspool.db.schema import require_schema
 from llmspool.runtime import liveness
+from llmspool.runtime.joined_writes import JoiningProtocol
 from llmspool.runtime.loops import in_background
 from llmspool.runtime.open_files import allow_open_files
 from llmspool.runtime.responses import observed
@@ -52,7 +53,7 @@ class Role:
         config = uvicorn.Config(
             observed(app),
             interface="asgi3",
-            http="httptools",
+            http=JoiningProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -18,6 +18,8 @@ _LEVELS = {"info": logging.INFO, "warning": logging.WARNING, "error": logging.ER
 # Any other exception's text may quote the data it choked on.
 _SAFE_TO_QUOTE = (psycopg.OperationalError, KafkaException, OSError)
 
+_OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
+
 _threshold = logging.INFO
 _unwritten: list[bytes] = []
 _warned_at: dict[str, float] = {}
@@ -31,10 +33,14 @@ def configure(level: str) -> None:
 
 
 def _emit(level: str, event: str, **fields: Any) -> None:
-    if _LEVELS[level] < _threshold:
+    write({"time": datetime.now(UTC), "level": level, "event": event, **fields})
+
+
+def write(record: dict[str, Any]) -> None:
+    """For a line that is written so often that copying its fields counts."""
+    if _LEVELS[record["level"]] < _threshold:
         return
-    record = {"time": datetime.now(UTC), "level": level, "event": event, **fields}
-    _unwritten.append(orjson.dumps(record, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z))
+    _unwritten.append(orjson.dumps(record, str, _OPTIONS))
     if len(_unwritten) == 1:
         try:
             asyncio.get_running_loop().call_soon(flush)  # One write for each turn of the loop.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException
 
 from llmspool.jobs.kind import JobKind
-from llmspool.jobs.lost_messages import redispatch_unclaimed
+from llmspool.jobs.lost_messages import any_dispatched, redispatch_unclaimed
 from llmspool.kafka.offsets import GroupObserver, Partition
 from llmspool.kafka.topics import Queue
 from llmspool.outbox.store import published_until
@@ -45,6 +45,9 @@ class LostMessages:
             raise failure
 
     async def _sweep_queue(self, kind: JobKind, queue: Queue) -> None:
+        if not await any_dispatched(self._spool.db, kind, queue):  # An idle stack leaves Kafka alone.
+            self._marks.pop(queue, None)
+            return
         topics = [queue.topic, queue.retry_topic]
         mark = self._marks.get(queue)
         # The time first, the offsets second: what was published by then lies below them.
