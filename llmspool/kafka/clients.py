@@ -73,7 +73,8 @@ def _membership(group: str) -> dict[str, Any]:
 
 
 def new_admin(settings: Settings) -> AdminClient:
-    return _build(AdminClient, settings, {}, {})
+    # To librdkafka it is a producer, and this property of the relay's would be refused without idempotence.
+    return _build(AdminClient, settings, {}, {"enable.gapless.guarantee": False})
 
 
 def _build(
