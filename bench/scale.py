@@ -57,7 +57,7 @@ def half_load(rig: Rig) -> Figures:
 
 
 def _unfinished(spool: Throwaway) -> int:
-    return int(spool.sql("SELECT sum(count) FROM unfinished_counts")[0][0])
+    return int(spool.sql("SELECT coalesce(sum(count), 0) FROM unfinished_counts")[0][0])
 
 
 def _rate_in_and_out(spool: Throwaway, requests: list[bytes]) -> float:
