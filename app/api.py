@@ -1,5 +1,6 @@
 """Puts the HTTP API together."""
 
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -7,6 +8,7 @@ from fastapi import FastAPI, Request
 from pydantic.json_schema import models_json_schema
 from starlette.types import Receive, Scope, Send
 
+from app.auth import any_caller
 from app.bodies import SCHEMA_REFERENCE, documented_models
 from app.console import routes as console
 from app.context import Context
@@ -15,6 +17,8 @@ from app.openai import models as usable_models
 from app.problems import answer_errors_with_problems, problem_for
 from app.routes import dead_letters, diagnosis, models, overview, pipelines, submit, tasks, tenants, webhooks
 from llmspool.runtime.health import health_routes
+
+_ONE_TASK = re.compile(r"/tasks/([0-9a-f-]{36})")
 
 
 class Api(FastAPI):
@@ -52,12 +56,19 @@ class Api(FastAPI):
             self.include_router(router)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] != "/tasks" or scope["method"] != "POST":
+        """Submitting and polling reach their endpoints without FastAPI's routing, which costs more than they do."""
+        path, method, context = scope["path"], scope["method"], self._context
+        submits = path == "/tasks" and method == "POST"
+        polled = method == "GET" and not scope["query_string"] and _ONE_TASK.fullmatch(path)
+        if not (submits or polled):
             await super().__call__(scope, receive, send)
             return
-        # The same endpoint, without the routing and parameter solving that cost more than it does.
+        request = Request(scope, receive)
         try:
-            response = await submit.submit_task(Request(scope, receive), self._context)
+            if polled:
+                response = await tasks.get_task(polled[1], await any_caller(request, context), context)
+            else:
+                response = await submit.submit_task(request, context)
         except Exception as error:
             response = problem_for(error)
         await response(scope, receive, send)

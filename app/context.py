@@ -1,7 +1,8 @@
 """What the routes of one API process share."""
 
 from collections import defaultdict
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -10,7 +11,9 @@ from llmspool.content.objects import discard
 from llmspool.runtime.batcher import Batcher
 from llmspool.runtime.body_memory import BodyMemory
 from llmspool.spool import Spool
+from llmspool.tasks.cancel import cancel
 from llmspool.tasks.content import stow
+from llmspool.tasks.reading import checked_id, read_small_tasks, read_task
 from llmspool.tasks.submit import Group, submit
 from llmspool.tasks.view import TaskRow
 from llmspool.tasks.waiting import Waiters
@@ -29,6 +32,10 @@ class Context:
         self._submissions: defaultdict[str, Batcher[Group, list[TaskRow]]] = defaultdict(
             lambda: Batcher(partial(submit, spool), LINGER_SECONDS)
         )
+        self._cancels: Callable[[str | None], Batcher[str, TaskRow]] = cache(
+            lambda tenant: Batcher(partial(cancel, spool, tenant))
+        )
+        self._reads: Batcher[str, TaskRow | None] = Batcher(partial(read_small_tasks, spool.db))
 
     async def submit(self, group: Group) -> list[TaskRow]:
         """Stores all of one tenant's tasks, or raises why it stored none."""
@@ -39,6 +46,14 @@ class Context:
         finally:  # A replay or a refusal leaves its uploads loose.
             if uploads := [task.stored_as for task in group if task.stored_as]:
                 await discard(self.spool.db, self.spool.stores, uploads)
+
+    async def read(self, tenant: str | None, task_id: str) -> TaskRow:
+        """Clients that poll share a statement."""
+        task = await self._reads.add(checked_id(task_id))
+        return task if task and tenant in (None, task.tenant) else await read_task(self.spool.db, tenant, task_id)
+
+    async def cancel(self, tenant: str | None, task_id: str) -> TaskRow:
+        return await self._cancels(tenant).add(checked_id(task_id))
 
 
 async def context_of(request: Request) -> Context:

@@ -104,7 +104,7 @@ class Publisher:
                     row.payload,
                     row.key,
                     next(partitions[row.topic]),
-                    headers=list(row.headers.items()) if row.headers else None,
+                    headers=row.headers,  # type: ignore[arg-type]
                     on_delivery=with_span(self._spool.topics, row, delivered) if tracing.spans else delivered,
                 )
             except KafkaException as error:

@@ -69,7 +69,7 @@ class Buffer:
         )
 
     def pick(self, limit: int) -> Pick:
-        """Each job to call takes a slot, until it is given to `release` or `put_back`."""
+        """Each job to call takes a slot until `release`, and a place in its group until `leave_group`."""
         now = time.monotonic()
         self._blocks = {group: block for group, block in self._blocks.items() if block.until > now}
         pick, size = Pick([], {}), 0
@@ -81,9 +81,18 @@ class Buffer:
             elif isinstance(job, Received):
                 self._turns.take(name, self._shares)
                 self._count(job, 1)
+                self._calls_by_group[job.message.group] += 1
                 pick.to_call.append(job)
                 size += job.message.size
         return pick
+
+    def leave_group(self, job: Received) -> None:
+        group = job.message.group
+        self._calls_by_group[group] -= 1
+        if not self._calls_by_group[group]:
+            del self._calls_by_group[group]
+        if self._group_cap < math.inf:
+            self.slots.wake_users()
 
     def release(self, job: Received) -> None:
         self._count(job, -1)
@@ -95,6 +104,7 @@ class Buffer:
         """They keep their place, and their lanes get the turns back."""
         for job in picked:
             self._count(job, -1)
+            self.leave_group(job)
             self._turns.give_back(lane_of(job.message.queue), self._shares)
         for job in reversed([*picked, *unheld]):
             lane = self._lanes[lane_of(job.message.queue)]
@@ -149,6 +159,3 @@ class Buffer:
         message = job.message
         self.slots.count(self.name, message, change)
         self._lanes[lane_of(message.queue)].running += change
-        self._calls_by_group[message.group] += change
-        if not self._calls_by_group[message.group]:
-            del self._calls_by_group[message.group]

@@ -5,9 +5,10 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from datetime import UTC, datetime
 from functools import partial
+from typing import Protocol
 
 from llmspool.jobs.counting import count_usage
 from llmspool.jobs.kind import JobKind
@@ -44,6 +45,14 @@ class Caller:
         """Its outcome is stored."""
 
 
+class Starter(Protocol):
+    def called(self, job: Received) -> None:
+        """Its call is over."""
+
+    def finished(self, job: Received) -> None:
+        """Its outcome is stored, or never will be."""
+
+
 class Calls:
     def __init__(self, spool: Spool, kind: JobKind) -> None:
         self.kind = kind
@@ -60,9 +69,7 @@ class Calls:
         scrape.meters[CALLS, (kind.noun,)] = lambda: len(self.leases.calls)
         scrape.meters[SLOTS, (kind.noun,)] = lambda: slots
 
-    def start(
-        self, job: Received, claim: Claim, caller: Caller, send_by: float, on_done: Callable[[Received], None]
-    ) -> None:
+    def start(self, job: Received, claim: Claim, caller: Caller, send_by: float, starter: Starter) -> None:
         if tracing.spans:
             from worker.call_spans import TracedCaller
 
@@ -70,7 +77,7 @@ class Calls:
         call = self.leases.calls[claim.id, claim.dispatch] = Call(claim)
         if not self._unstarted:
             self._loop.call_soon(self._start_some)
-        self._unstarted.append((call, self._run(job, call, caller, send_by, on_done)))
+        self._unstarted.append((call, self._run(job, call, caller, send_by, starter)))
 
     def _start_some(self) -> None:
         """Short turns of the loop let a claim or a settle get on meanwhile, so that PostgreSQL works beside us."""
@@ -90,14 +97,13 @@ class Calls:
         for call in self.leases.calls.values():
             call.interrupt(HandedBack(possibly_billed=self.kind.billable))
 
-    async def _run(
-        self, job: Received, call: Call, caller: Caller, send_by: float, on_done: Callable[[Received], None]
-    ) -> None:
+    async def _run(self, job: Received, call: Call, caller: Caller, send_by: float, starter: Starter) -> None:
         claim, started = call.claim, time.monotonic()
+        # If this process was frozen after the claim, the job may have run elsewhere by now.
+        too_late = started > send_by or self.draining
+        outcome = NotCalled() if too_late else await self._call(call, caller)
+        starter.called(job)
         try:
-            # If this process was frozen after the claim, the job may have run elsewhere by now.
-            too_late = started > send_by or self.draining
-            outcome = NotCalled() if too_late else await self._call(call, caller)
             report = Report(claim, outcome, job.origin, time.monotonic() - started, caller.model)
             if not isinstance(outcome, NotCalled):
                 self._log(report)
@@ -111,7 +117,7 @@ class Calls:
             log.error("a call was dropped", **{self._id_field: claim.id}, **log.describe(error))
         del self.leases.calls[claim.id, claim.dispatch], self._running[call]
         caller.settled(claim)
-        on_done(job)
+        starter.finished(job)
 
     async def _call(self, call: Call, caller: Caller) -> Outcome:
         try:

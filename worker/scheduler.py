@@ -84,11 +84,12 @@ class Scheduler:
         deferred = []
         for job, reference in zip(jobs, offers, strict=True):
             if ours := claimed.pop(reference, None):
-                self._calls.start(job, *ours, send_by, self._finish)
+                self._calls.start(job, *ours, send_by, self)
             elif job.message.id in admission.deferred:
                 deferred.append(job)
             else:
                 job.done()
+                self.buffer.leave_group(job)
                 self.buffer.release(job)
         for group, rest in admission.group_rests.items():
             self.buffer.block(group, *rest)
@@ -103,7 +104,10 @@ class Scheduler:
             self._rest = admission.rest
             self._rest_until = time.monotonic() + admission.rest.seconds if admission.rest else 0
 
-    def _finish(self, job: Received) -> None:
+    def called(self, job: Received) -> None:
+        self.buffer.leave_group(job)
+
+    def finished(self, job: Received) -> None:
         job.done()
         self.buffer.release(job)
         if self._rest and self._rest.reason in ("capacity", "spending_cap"):

@@ -63,7 +63,7 @@ def upgrade() -> None:
     op.create_index(
         "tasks_awaiting_turn",
         "tasks",
-        ["ordering_key", "tenant", "position"],
+        [sa.literal_column("((tenant || ' '::text) || ordering_key)"), "position"],
         unique=False,
         schema="llmspool",
         postgresql_where=sa.text("held AND ordering_key IS NOT NULL"),

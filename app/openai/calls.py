@@ -18,7 +18,6 @@ from llmspool.batches.requests import CHAT, EMBEDDINGS, EmbeddingsRequest, admit
 from llmspool.json_input import parse_model
 from llmspool.refusals import Conflict, NotFound, Unavailable
 from llmspool.runtime.loops import DATABASE_AWAY, PAUSE_AFTER_ERROR
-from llmspool.tasks.cancel import cancel
 from llmspool.tasks.content import read_response, with_result
 from llmspool.tasks.view import TaskRow
 from llmspool.telemetry.tracing import traceparent_for_task
@@ -87,7 +86,7 @@ class _AwaitedAnswer(Response):
             # The SDKs send the request again by themselves, and both would be paid for.
             if not (self._task.finished_at or self._keyed):
                 with contextlib.suppress(Conflict, NotFound, *DATABASE_AWAY):
-                    await cancel(self._context.spool, None, self._task.id)
+                    await self._context.cancel(self._task.tenant, self._task.id)
 
     async def _respond(
         self,

@@ -13,7 +13,6 @@ from app.problems import documented
 from app.routes.submit import MAX_WAIT_SECONDS
 from llmspool.jobs.attempt_history import read_attempts
 from llmspool.tasks import content, dead_letters, reading
-from llmspool.tasks.cancel import cancel
 from llmspool.tasks.erase import erase
 
 router = APIRouter(tags=["Tasks"], responses=documented(401, 422, 503))
@@ -47,8 +46,7 @@ async def get_task(
     wait: Annotated[float, Query(ge=0, description=f"Seconds; over {MAX_WAIT_SECONDS} counts as that.")] = 0,
 ) -> Response:
     """With `wait`, answers as soon as the task ends, or with its present state when the time is up."""
-    task = await reading.read_task(context.spool.db, caller.tenant, id)
-    task = await context.waiters.wait(task, min(wait, MAX_WAIT_SECONDS))
+    task = await context.waiters.wait(await context.read(caller.tenant, id), min(wait, MAX_WAIT_SECONDS))
     return json_response((await content.with_result(context.spool, task)).public())
 
 
@@ -79,7 +77,7 @@ async def get_response(id: TaskId, caller: AnyCaller, context: Shared) -> Respon
 @router.post("/tasks/{id}/cancel", summary="Cancel a task", response_model=schemas.Task, responses=documented(404, 409))
 async def cancel_task(id: TaskId, caller: AnyCaller, context: Shared) -> Response:
     """Aborts its call if one is running. 409 if it has succeeded or failed."""
-    return json_response((await cancel(context.spool, caller.tenant, id)).public())
+    return json_response((await context.cancel(caller.tenant, id)).public())
 
 
 @router.post(

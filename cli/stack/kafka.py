@@ -101,8 +101,9 @@ class Kafka:
             "share.coordinator.state.topic.min.isr": in_sync,
             "group.initial.rebalance.delay.ms": 0,
             # A killed node cannot rejoin until its old session has run out.
-            "broker.session.timeout.ms": 3000,
-            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 1000,
+            "metadata.max.idle.interval.ms": 0,  # Or an idle controller writes an empty record twice a second.
         }
 
     def _sees_every_node(self, port: int) -> bool:

@@ -19,7 +19,7 @@ async def collect(spool: Spool, turn: Turn) -> bool:
     rows = await fetch_by_index(
         spool.db,
         f"""
-        SELECT before + size, task_id, line, custom_id, status, error_type, error_message,
+        SELECT before + size, task_id::text, line, custom_id, status, error_type, error_message,
             object, result, response
         FROM (
             SELECT *, sum(size) OVER (ORDER BY status, line) - size AS before FROM (

@@ -13,7 +13,7 @@ async def note_line_endings(tx: Transaction, endings: Sequence[Ending]) -> set[s
         """
         UPDATE llmspool.batch_lines AS line SET status = given.status, error_type = error, error_message = message
         FROM json_to_recordset(%(endings)s) AS given (id uuid, status text, error text, message text)
-        WHERE task_id = given.id AND (line.status IS NULL) IS TRUE RETURNING task_id
+        WHERE task_id = given.id AND (line.status IS NULL) IS TRUE RETURNING task_id::text
         """,
         {
             "endings": records(

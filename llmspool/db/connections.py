@@ -13,20 +13,20 @@ import socket
 import struct
 import time
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
+import orjson
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format, TransactionStatus
+from psycopg.types.json import set_json_loads
 
 from llmspool.settings import SettingError, Settings
 from llmspool.settings.fields import variable_name
 
 APPLICATION_NAME = "llmspool"
-_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 # A plan made while a table was empty must not outlive its growth.
 PLAN_SECONDS = 5
@@ -79,12 +79,12 @@ class _UuidAsText(Loader):
 
 
 class _UtcMoment(Loader):
-    """In UTC whatever the server's time zone, which a pooler would not let us set."""
+    """psycopg's own loader. Given no connection, it uses UTC and not the server's time zone."""
 
     format = Format.BINARY
 
-    def load(self, data: Buffer) -> datetime:
-        return _EPOCH + timedelta(0, 0, int.from_bytes(data, signed=True))
+    def __new__(cls, oid: int, _context: object = None) -> Any:
+        return cast(type[Loader], psycopg.adapters.get_loader(oid, cls.format))(oid)
 
 
 class Pool:
@@ -104,7 +104,8 @@ class Pool:
         connection = await Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
         connection.adapters.register_dumper(Blobs, _BlobsDumper)
         connection.adapters.register_loader("uuid", _UuidAsText)
-        connection.adapters.register_loader("timestamptz", _UtcMoment)
+        connection.adapters.register_loader("timestamptz", _UtcMoment)  # type: ignore[type-abstract]
+        set_json_loads(orjson.loads, connection)
         # Behind a pooler, another program's LISTEN can outlive it on the server. psycopg would keep all that comes.
         connection.add_notify_handler(lambda _notice: None)
         return connection

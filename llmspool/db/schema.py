@@ -13,7 +13,7 @@ from llmspool.telemetry import log
 
 SCHEMA = "llmspool"
 # Revisions are numbered in order. A later one is fine, so that adjacent releases can run together.
-REQUIRED_REVISION = "0006"
+REQUIRED_REVISION = "0007"
 CONNECT_PATIENCE_SECONDS = 30
 
 

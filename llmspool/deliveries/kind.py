@@ -1,6 +1,6 @@
 """Deliveries as jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from llmspool.db.database import Transaction
@@ -33,5 +33,5 @@ class Deliveries(JobKind):
     def queues(self) -> Sequence[Queue]:
         return [self.topics.webhook_queue]
 
-    async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
+    async def after_end(self, tx: Transaction, endings: Sequence[Ending], due: Mapping[str, Set[str]]) -> None:
         """Nothing follows."""

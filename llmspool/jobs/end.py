@@ -20,6 +20,7 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
         return
     await abort_calls(tx, kind, [ending.id for ending in endings if ending.during_call])
     others = {ending.id: ending[1:4] for ending in endings if ending.status != "succeeded"}
+    tests = ", ".join(kind.follow_ups.values())
     rows = await tx.fetch(
         f"""
         WITH ended AS (
@@ -28,15 +29,16 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
                 finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL,
                 hold_group = NULL {kind.end_changes.format(status=_STATUS, error_type=_ERROR_TYPE)}
             WHERE id = ANY (%(ids)s::uuid[])
-            RETURNING job.id, job.tenant, {kind.has_follow_up} AS has_follow_up
+            RETURNING job.id, job.tenant, ARRAY[{tests}]::bool[] AS follow_ups
         ), along AS ({kind.along_with_end})
-        SELECT id FROM ended WHERE has_follow_up
+        SELECT id::text, follow_ups FROM ended WHERE true = ANY (follow_ups)
         """,
         {"ids": array([ending.id for ending in endings]), "others": orjson.dumps(others).decode()},
         prepare=True,
     )
     await _count(tx, kind, endings)
-    await kind.after_end(tx, endings, [job_id for (job_id,) in rows])
+    due = {name: {job_id for job_id, flags in rows if flags[index]} for index, name in enumerate(kind.follow_ups)}
+    await kind.after_end(tx, endings, due)
 
 
 async def _count(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None:

@@ -29,6 +29,11 @@ async def hold(db: Database, kind: JobKind, reasons: Mapping[Reference, str]) ->
         tx.signal(Signal.ROOM_FOR_HELD)
 
 
+def any_held(kind: JobKind) -> str:
+    """A condition. As EXISTS, it could be planned as a walk over the table."""
+    return f"(SELECT min(hold_group) IS NOT NULL FROM {kind.table} WHERE held)"
+
+
 def with_groups(kind: JobKind) -> str:
     """Starts a statement with `groups`, the names of those that have held jobs. It visits one job of each."""
     return f"""

@@ -1,7 +1,7 @@
 """What sets tasks and deliveries apart, for the verbs that serve both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -37,8 +37,7 @@ class JobKind(ABC):
     claim_columns: str
     default_terms: Mapping[str, Any] = MappingProxyType({})
     end_changes = ""  # It may use {status} and {error_type}.
-    # Whether `after_end` has more to write for a row than its outcome.
-    has_follow_up = "false"
+    follow_ups: Mapping[str, str] = MappingProxyType({})  # What `after_end` may have to do for a row, and when.
     # A statement over the rows `ended`, to run with the one that ends them.
     along_with_end = "SELECT"
 
@@ -58,5 +57,5 @@ class JobKind(ABC):
         """Their jobs had ended, or gone to another worker, before these calls did."""
 
     @abstractmethod
-    async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
-        """Writes what follows from the endings, in the same transaction."""
+    async def after_end(self, tx: Transaction, endings: Sequence[Ending], due: Mapping[str, Set[str]]) -> None:
+        """Writes what follows from the endings, in the same transaction. `due` has the ids for each follow-up."""

@@ -63,7 +63,7 @@ async def claim(
             worker = %(worker)s, claimed_at = clock_timestamp(), started_at = coalesce(started_at, now()),
             hold_group = NULL {kind.claim_changes}
         WHERE id = ANY (ARRAY(SELECT id FROM claimable))
-        RETURNING (SELECT bool_or(released) FROM claimable), job.id, job.dispatch, job.run, job.attempts,
+        RETURNING (SELECT bool_or(released) FROM claimable), job.id::text, job.dispatch, job.run, job.attempts,
             job.failures, job.throttles, job.claimed_at, job.tenant, {kind.reserved_cost}, job.traceparent,
             {kind.queue_name}, date_part('epoch', job.claimed_at - job.due_at), {kind.claim_columns}
         """,

@@ -17,9 +17,9 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
     async with db.transaction() as tx:
         rows = await tx.fetch(
             f"""
-            SELECT id, CASE WHEN finished_at IS NULL THEN run END,
+            SELECT id::text, CASE WHEN finished_at IS NULL THEN run END,
                 CASE WHEN lease_until IS NOT NULL THEN dispatch END
-            FROM {kind.table} WHERE id = ANY (%(ids)s::uuid[]) ORDER BY id FOR UPDATE
+            FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[]) ORDER BY job.id FOR UPDATE
             """,
             {"ids": array(report.claim.id for report in reports)},
             prepare=True,

@@ -1,5 +1,6 @@
 """A thread's memory: the latest turns that succeeded, as many as fit the bounds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -59,17 +60,20 @@ async def count_earlier_turns(tx: Transaction, kind: JobKind, ids: Sequence[str]
         )
 
 
-async def read_earlier_turns(db: Database, settings: Settings, task_id: str) -> list[Turn]:
-    """Oldest first. A task outside a thread has none."""
+async def read_earlier_turns(db: Database, settings: Settings, ids: Sequence[str]) -> list[list[Turn]]:
+    """For each of the tasks, oldest first."""
     async with db.transaction() as tx:
         rows = await tx.fetch(
             f"""
-            SELECT request.body, request.object, answer.result, answer.object
-            FROM llmspool.tasks AS job, LATERAL ({_EARLIER}) AS earlier
-            JOIN llmspool.task_requests AS request ON request.task_id = earlier.id
-            JOIN llmspool.task_results AS answer ON answer.task_id = earlier.id
-            WHERE job.id = %(id)s AND job.in_thread ORDER BY earlier.position
+            SELECT job.id::text, request.body, request.object, answer.result, answer.object
+            FROM llmspool.tasks AS job, LATERAL ({_EARLIER}) AS earlier,
+                LATERAL (SELECT * FROM llmspool.task_requests WHERE task_id = earlier.id LIMIT 1) AS request,
+                LATERAL (SELECT * FROM llmspool.task_results WHERE task_id = earlier.id LIMIT 1) AS answer
+            WHERE job.id = ANY (%(ids)s::uuid[]) ORDER BY earlier.position
             """,
-            {"id": task_id, **_bounds(settings)},
+            {"ids": array(ids), **_bounds(settings)},
         )
-    return list(map(Turn._make, rows))
+    turns = defaultdict(list)
+    for row in rows:
+        turns[row[0]].append(Turn._make(row[1:]))
+    return [turns[task_id] for task_id in ids]

@@ -17,6 +17,7 @@ from llmspool.ordering.threads import count_earlier_turns
 
 WAITING_REASON = "ordering"
 SWEEP_BATCH = 1000
+ANY_FREE = "(SELECT min(free_at) <= now() FROM llmspool.turns)"
 _KEYS = "json_to_recordset(%(keys)s) AS given (ordering_key text, tenant text)"
 
 
@@ -47,7 +48,8 @@ async def give_turns(tx: Transaction, kind: JobKind, keys: Sequence[Key]) -> lis
         f"""
         WITH heads AS (
             SELECT given.*, (
-                SELECT id FROM llmspool.tasks WHERE held AND ordering_key = given.ordering_key AND tenant = given.tenant
+                SELECT id FROM llmspool.tasks WHERE held AND ordering_key IS NOT NULL
+                    AND tenant || ' ' || ordering_key = given.tenant || ' ' || given.ordering_key
                 ORDER BY position LIMIT 1
             ) AS id
             FROM {_KEYS}
@@ -58,9 +60,9 @@ async def give_turns(tx: Transaction, kind: JobKind, keys: Sequence[Key]) -> lis
             DELETE FROM llmspool.turns AS turn USING heads
             WHERE (turn.ordering_key, turn.tenant) = (heads.ordering_key, heads.tenant) AND heads.id IS NULL
         ), passed AS (
-            UPDATE llmspool.turns AS turn SET task_id = taken.id, aborted_dispatch = NULL,
-                free_at = CASE WHEN taken.id IS NULL THEN now() END
-            FROM heads LEFT JOIN taken USING (id)
+            UPDATE llmspool.turns AS turn SET task_id = CASE WHEN is_taken THEN id END, aborted_dispatch = NULL,
+                free_at = CASE WHEN NOT is_taken THEN now() END
+            FROM (SELECT *, id IN (SELECT id FROM taken) AS is_taken FROM heads) AS heads
             WHERE (turn.ordering_key, turn.tenant) = (heads.ordering_key, heads.tenant) AND heads.id IS NOT NULL
         )
         SELECT id, in_thread, due_at > clock_timestamp(), date_part('epoch', due_at - now()) FROM taken

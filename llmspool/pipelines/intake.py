@@ -75,7 +75,7 @@ async def take(spool: Spool, pipeline: Pipeline, topic_id: str, shaped: Sequence
             if isinstance(outcome, NewTask):
                 verdict = next(verdicts)
                 if isinstance(verdict, list):
-                    column = "tasks" if verdict[0].id == outcome.id else "skipped"
+                    column = "tasks" if verdict[0] == outcome.id else "skipped"
                 elif isinstance(verdict, Overloaded):  # No later one has found room either.
                     taken = index
                     break

@@ -154,8 +154,8 @@ async def _swap(tx: Transaction, spool: Spool, tasks: dict[Unread, NewTask]) -> 
     for letter, verdict in zip(tasks, await submit_within(tx, spool, [[each] for each in tasks.values()]), strict=True):
         if isinstance(verdict, Refusal):
             refused[letter] = verdict
-        elif verdict[0].id != letter.id:
-            refused[letter] = Conflict(f"A repeat of the record has become the task {verdict[0].id}.")
+        elif verdict[0] != letter.id:
+            refused[letter] = Conflict(f"A repeat of the record has become the task {verdict[0]}.")
     await tx.execute(
         """
         UPDATE llmspool.tasks AS job SET run = given.run + 1, created_at = given.created_at

@@ -11,7 +11,7 @@ from llmspool.content.references import fill_in, references_in
 from llmspool.content.store import Denied, NoSuchObject
 from llmspool.jobs.outcomes import Success
 from llmspool.models.prices import BYTES_PER_TOKEN
-from llmspool.ordering.threads import Turn, read_earlier_turns
+from llmspool.ordering.threads import Turn
 from llmspool.refusals import FieldError, Invalid, NotFound, TooLarge
 from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask
@@ -83,14 +83,14 @@ async def _read_row(spool: Spool, tenant: str | None, task_id: str, column: str,
     return rows[0]
 
 
-async def assemble_request(spool: Spool, task_id: str, body: bytes, in_thread: bool, size: int) -> bytes:
+async def assemble_request(spool: Spool, task_id: str, body: bytes, earlier: Sequence[Turn], size: int) -> bytes:
     """The request as the model is to get it. Raises ValueError if that can never be made."""
     request = from_json(body or await read_request(spool, None, task_id))
     messages = request.get("messages", [])
     await _fill_in(spool, messages, size)
-    if in_thread:
+    if earlier:
         memory: list[dict[str, Any]] = []
-        for turn in await read_earlier_turns(spool.db, spool.settings, task_id):
+        for turn in earlier:
             said = await _messages_of(spool, turn)
             try:
                 await _fill_in(spool, said, size)

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
-
-import orjson
+from typing import Any, NamedTuple
 
 from llmspool.content.objects import attach
 from llmspool.db.connections import Blobs
@@ -76,7 +74,23 @@ _INSERT = f"""
 """
 
 
-async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> dict[str, TaskRow]:
+class Inserted(NamedTuple):
+    at: datetime
+    held: set[str]  # Those that wait for their key's turn.
+
+    def row_of(self, task: NewTask) -> TaskRow:
+        """As it would be read now."""
+        row = TaskRow(
+            task.id, task.tenant, task.model, task.lane, self.at, task.external_id, task.metadata, task.webhook_url
+        )
+        if task.ordering_key:
+            row = row._replace(ordering_key=task.ordering_key, in_thread=task.in_thread)
+        if task.not_before and task.not_before > self.at:
+            return row._replace(waiting_reason="not_before", waiting_until=task.not_before)
+        return row._replace(waiting_reason=turns.WAITING_REASON) if task.id in self.held else row
+
+
+async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> Inserted:
     """One statement, unless some have an ordering key or are in the content store."""
     attached = await attach(tx, (task.stored_as for task in tasks))
     ordered = {task.id: turns.Key(task.ordering_key, task.tenant) for task in tasks if task.ordering_key}
@@ -101,12 +115,7 @@ async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) 
         },
         prepare=True,
     )
-    rows = {task.id: _just_created(task, now) for task in tasks}
-    started = await turns.give_turns(tx, spool.tasks, free)
-    for task_id in ordered.keys() - started:
-        if not rows[task_id].waiting_reason:
-            rows[task_id] = rows[task_id]._replace(waiting_reason=turns.WAITING_REASON)
-    return rows
+    return Inserted(now, ordered.keys() - await turns.give_turns(tx, spool.tasks, free))
 
 
 def _record(task: NewTask, attached: set[str]) -> dict[str, Any]:
@@ -122,13 +131,3 @@ def _record(task: NewTask, attached: set[str]) -> dict[str, Any]:
     if task.stored_as in attached:
         record["object"] = task.stored_as
     return record
-
-
-def _just_created(task: NewTask, now: datetime) -> TaskRow:
-    row = TaskRow(task.id, task.tenant, task.model, task.lane, now, task.external_id, task.metadata, task.webhook_url)
-    if task.ordering_key or task.origin:
-        origin = task.origin and orjson.dumps(task.origin._asdict()).decode()
-        row = row._replace(ordering_key=task.ordering_key, in_thread=task.in_thread, origin=origin)
-    if task.not_before and task.not_before > now:
-        return row._replace(waiting_reason="not_before", waiting_until=task.not_before)
-    return row

@@ -1,6 +1,6 @@
 """Tasks as jobs, and what follows when one ends."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -65,9 +65,13 @@ class Tasks(JobKind):
     end_changes = """, dismissed_at = CASE
         WHEN {error_type} = 'deadline_exceeded' OR ({status} = 'failed' AND job.dismiss_failure) THEN now()
     END"""
-    has_follow_up = """
-        job.status = 'failed' OR batch_id IS NOT NULL OR coalesce(webhook_url, callback_topic, ordering_key) IS NOT NULL
-    """
+    follow_ups = MappingProxyType(
+        {
+            "line": "batch_id IS NOT NULL",
+            "announcement": "job.status = 'failed' OR coalesce(webhook_url, callback_topic) IS NOT NULL",
+            "turn": "ordering_key IS NOT NULL",
+        }
+    )
     along_with_end = count_change("ended", -1)
 
     @property
@@ -86,21 +90,21 @@ class Tasks(JobKind):
     async def calls_stopped(self, db: Database, calls: Sequence[tuple[str, int]]) -> None:
         await free_turns_of_stopped_calls(db, calls)
 
-    async def after_end(self, tx: Transaction, endings: Sequence[Ending], follow_up: Sequence[str]) -> None:
+    async def after_end(self, tx: Transaction, endings: Sequence[Ending], due: Mapping[str, Set[str]]) -> None:
         tx.signal(Signal.TASKS_ENDED, [ending.id for ending in endings])
         answers = {ending.id: ending.success for ending in endings if ending.success}
         if answers:
             await _store_answers(tx, answers)
-        if follow_up:  # Nothing else follows from a batch's line.
-            wanted = set(follow_up)
-            follow_up = list(wanted - await note_line_endings(tx, [each for each in endings if each.id in wanted]))
-        if follow_up:
-            tasks = await read_tasks(tx, follow_up)
+        announced = due["announcement"]
+        if lines := due.get("line"):  # A batch reports its lines itself.
+            announced -= await note_line_endings(tx, [ending for ending in endings if ending.id in lines])
+        if announced:
+            tasks = await read_tasks(tx, announced)
             await self._announce(
                 tx, [task._replace(result=answers[task.id].result) if task.result_object else task for task in tasks]
             )
-            if ordered := {task.id for task in tasks if task.ordering_key}:
-                await pass_turns_on(tx, self, [ending for ending in endings if ending.id in ordered])
+        if ordered := due.get("turn"):
+            await pass_turns_on(tx, self, [ending for ending in endings if ending.id in ordered])
 
     async def _announce(self, tx: Transaction, tasks: Sequence[TaskRow]) -> None:
         messages = []

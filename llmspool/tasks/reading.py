@@ -1,6 +1,6 @@
 """Finding tasks. `tenant=None` is the admin, who sees every tenant's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
@@ -14,6 +14,7 @@ from llmspool.tasks.submission import Label
 from llmspool.tasks.view import ENDED, SELECT_TASKS, STATUSES, TaskRow, read_tasks
 
 MAX_PAGE_BYTES = 16 * 1024 * 1024
+SMALL_RESULT_BYTES = 32 * 1024
 CLOCK_SKEW = 3600
 SHORT_QUEUE = 20_000
 _LAST_ID = UUID(int=2**128 - 1)
@@ -53,6 +54,19 @@ async def read_task(source: Database | Transaction, tenant: str | None, task_id:
     if not rows:
         raise no_such_task()
     return TaskRow._make(rows[0])
+
+
+async def read_small_tasks(db: Database, ids: Sequence[str]) -> list[TaskRow | None]:
+    """Whoever they belong to. None for one that is missing, or whose result is too large to be read among many."""
+    rows = await db.fetch(
+        f"""
+        SELECT task.* FROM unnest(%(ids)s::uuid[]) AS wanted, LATERAL (
+            {SELECT_TASKS} WHERE job.id = wanted AND (length(answer.result) > {SMALL_RESULT_BYTES}) IS NOT TRUE LIMIT 1
+        ) AS task
+        """,
+        {"ids": array(set(ids))},
+    )
+    return list(map({row[0]: TaskRow._make(row) for row in rows}.get, ids))
 
 
 async def lock_task(tx: Transaction, tenant: str | None, task_id: str) -> TaskRow:

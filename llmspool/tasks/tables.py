@@ -46,8 +46,8 @@ tasks = Table(
     Index("tasks_by_key", "ordering_key", "tenant", "position", postgresql_where=text("ordering_key IS NOT NULL")),
     Index(
         "tasks_awaiting_turn",
-        "ordering_key",
-        "tenant",
+        # As two columns, the planner could take `tasks_by_key` for it, and walk over all of a key's past.
+        text("((tenant || ' '::text) || ordering_key)"),
         "position",
         postgresql_where=text("held AND ordering_key IS NOT NULL"),
     ),

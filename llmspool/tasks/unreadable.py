@@ -104,4 +104,4 @@ async def insert_born_failed(tx: Transaction, spool: Spool, by_id: Mapping[str, 
             "error_type": ERROR_TYPE,
         },
     )
-    await spool.tasks.after_end(tx, [Ending(task_id, "failed") for task_id in by_id], list(by_id))
+    await spool.tasks.after_end(tx, [Ending(task_id, "failed") for task_id in by_id], {"announcement": set(by_id)})

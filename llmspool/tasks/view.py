@@ -12,7 +12,7 @@ ENDED = ("succeeded", "failed", "cancelled")
 STATUSES = ("queued", "running", *ENDED)
 
 TASK_COLUMNS = """
-    job.id, job.tenant, job.model, job.lane, job.created_at, job.external_id, request.metadata, job.webhook_url,
+    job.id::text, job.tenant, job.model, job.lane, job.created_at, job.external_id, request.metadata, job.webhook_url,
     job.status, job.run, job.attempts, job.started_at, job.finished_at, answer.result,
     job.error_type, job.error_message, waiting.reason, waiting.until,
     job.dismissed_at, request.origin::text, job.ordering_key, job.in_thread, job.callback_topic, request.callback,

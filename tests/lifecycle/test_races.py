@@ -50,7 +50,7 @@ async def test_batches_that_overlap_in_any_order_do_not_deadlock(spool):
 async def test_a_locked_row_neither_stalls_a_renewal_nor_looks_lost(spool):
     locked, cancelled, *rest = ids = await submit_tasks(spool, 1000)
     await claim(spool, ids)
-    await cancel(spool, None, cancelled)
+    await cancel(spool, None, [cancelled])
     with other_session(spool) as session:
         session.execute("SELECT FROM llmspool.tasks WHERE id = %s FOR UPDATE", [locked])
         assert await renew(spool, ids) == [(cancelled, 1)]

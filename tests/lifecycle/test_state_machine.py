@@ -24,6 +24,11 @@ from llmspool.tasks import dead_letters
 from llmspool.tasks.cancel import cancel
 from tests import verbs
 
+
+def cancel_one(spool, tenant, task_id):
+    return cancel(spool, tenant, [task_id])
+
+
 PICK = st.integers(0, 20)
 OUTCOMES = st.sampled_from(
     [
@@ -94,7 +99,7 @@ class Lifecycle(RuleBasedStateMachine):
     def expire_leases(self):
         self.run(verbs.lose(self.spool))
 
-    @rule(pick=PICK, verb=st.sampled_from([cancel, dead_letters.requeue, dead_letters.dismiss]))
+    @rule(pick=PICK, verb=st.sampled_from([cancel_one, dead_letters.requeue, dead_letters.dismiss]))
     def act_as_the_owner(self, pick, verb):
         with contextlib.suppress(Conflict):
             self.run(verb(self.spool, "default", one_of(self.tasks, pick)))

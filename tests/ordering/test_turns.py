@@ -101,7 +101,7 @@ async def test_cancelling_or_requeueing_behind_the_turn_starts_no_second_task(sp
     failed, running, cancelled, last = await submit_tasks(spool, 4, ordering_key="k")
     await report(spool, await claim_live(spool), FAILURE)
     call = await claim_live(spool)
-    await cancel(spool, None, cancelled)
+    await cancel(spool, None, [cancelled])
     assert (await requeue(spool, None, failed)).waiting_reason == "ordering"
     assert live_ids(spool) == [running]
     await report(spool, call, answer())

@@ -10,7 +10,7 @@ from llmspool.pipelines.records import Record, record_of
 from llmspool.pipelines.sources import committed, offsets_at
 from llmspool.telemetry import log
 
-BATCH = 500
+BATCH = 2000
 # Marks our own commits, which are for lag monitors. After a topic is recreated, one may tell of the old topic.
 OURS = "llmspool"
 

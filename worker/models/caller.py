@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic_core import to_json
 
@@ -12,7 +13,9 @@ from llmspool.models.pace import Throttle
 from llmspool.models.passage import Passage, pass_gate
 from llmspool.models.prices import ASSUMED_CAP
 from llmspool.models.usage import record_probe
+from llmspool.ordering.threads import read_earlier_turns
 from llmspool.refusals import NotFound, Unavailable
+from llmspool.runtime.batcher import Batcher
 from llmspool.runtime.loops import DATABASE_AWAY, until_database_answers
 from llmspool.spool import Spool
 from llmspool.tasks.content import assemble_request, stow_answer
@@ -54,6 +57,7 @@ class ModelCaller(Caller):
         self._provider = Provider(name, spool.settings.models[name])
         urls = {False: self._provider.url, True: self._provider.embeddings_url}
         self._destinations = {embeds: Destination(url, proxies.for_url(url)) for embeds, url in urls.items() if url}
+        self._earlier_turns = Batcher(partial(read_earlier_turns, spool.db, spool.settings))
         self._clock_offset = 0.0  # The database's time, less the monotonic clock.
         self._capped_tenants: set[str] = set()
         self._embeds: bool | None = None  # The kind of call that it last answered.
@@ -116,7 +120,8 @@ class ModelCaller(Caller):
 
     async def _assemble(self, claim: Claim, task: TaskDetails) -> bytes | NotCalled:
         try:
-            return await assemble_request(self._spool, claim.id, task.body, task.in_thread, task.size)
+            earlier = await self._earlier_turns.add(claim.id, task.size) if task.in_thread else []
+            return await assemble_request(self._spool, claim.id, task.body, earlier, task.size)
         except ValueError as error:
             return NotCalled(error_type="invalid_request", error_message=f"Nothing was sent: {error}.")
         except Unavailable:
