@@ -16,8 +16,8 @@ SCHEMA = {"type": "object", "properties": {"priority": {"enum": ["low", "high"]}
 CHINESE = str.maketrans("etaoinshrdlucmfwypvbgk", "的一是不了人我在有他这中大来上国个到说们为子")
 
 
-def _rate(rig: Rig, tasks: list[dict[str, Any]], *, bulk: bool = True) -> float:
-    with rig.deployment(concurrency=SLOTS) as spool:
+def _rate(rig: Rig, tasks: list[dict[str, Any]], *, bulk: bool = True, **settings: Any) -> float:
+    with rig.deployment(concurrency=SLOTS, **settings) as spool:
         return run(rig, spool, (bulks if bulk else singles)(spool, tasks), 2 if bulk else 8)["tasks/s"]
 
 
@@ -34,7 +34,9 @@ def _ids(spool: Throwaway) -> list[str]:
 def other_inputs(rig: Rig) -> Figures:
     """Tasks a second, end to end: 10,000 in bulk, or fewer large ones singly."""
     texts, answer = prompts(10_000), {"script": [{"content": '{"priority": "high"}'}]}
+    limited = {"base_url": rig.model.base_url, "name": "limited", "concurrency": SLOTS, "requests_per_minute": 10**7}
     return {
+        "a model with limits": _rate(rig, [{"prompt": each, "model": "a"} for each in texts], models={"a": limited}),
         "Chinese": _rate(rig, [{"prompt": each.translate(CHINESE)} for each in prompts(10_000, 360)]),
         "with a schema": _rate(rig, [{"prompt": each, "response_schema": SCHEMA, "params": answer} for each in texts]),
         "1,000 ordering keys": _rate(rig, [{"prompt": each, "ordering_key": each[5:8]} for each in texts]),

@@ -5,7 +5,6 @@ import asyncio
 from llmspool.batches.answers import failure, success, token_details
 from llmspool.batches.lines import LINES_AT_A_STRETCH, TURN_BYTES
 from llmspool.batches.output import OutputLine, answered, append, stopped, unanswered
-from llmspool.batches.scans import fetch_by_index
 from llmspool.batches.turn import Turn
 from llmspool.content.objects import RESPONSE, RESULT, read_part
 from llmspool.db.database import Row, array
@@ -16,8 +15,7 @@ TURN_LINES = 2000
 
 async def collect(spool: Spool, turn: Turn) -> bool:
     """Returns whether more may be ready."""
-    rows = await fetch_by_index(
-        spool.db,
+    rows = await spool.db.fetch_by_index(
         f"""
         SELECT before + size, task_id::text, line, custom_id, status, error_type, error_message,
             object, result, response

@@ -10,7 +10,6 @@ from llmspool.batches.ids import BATCH
 from llmspool.batches.lines import Input, Line
 from llmspool.batches.output import OutputLine, answered, append
 from llmspool.batches.requests import admit_request
-from llmspool.batches.scans import fetch_by_index
 from llmspool.batches.turn import Turn
 from llmspool.db.database import records
 from llmspool.json_input import parse_model
@@ -33,8 +32,7 @@ _Fed = tuple[int, str, NewTask]  # With its line's number and custom id.
 
 async def room_for_lines(spool: Spool, turn: Turn, tenant: Tenant) -> int:
     """The queue gets about two seconds of work, or a line for each running call if that is more."""
-    [(queued, due, siblings)] = await fetch_by_index(
-        spool.db,
+    [(queued, due, siblings)] = await spool.db.fetch_by_index(
         """
         SELECT count(*), count(*) FILTER (WHERE due_at <= now()),
             (SELECT count(*) FROM llmspool.batches WHERE tenant = %(tenant)s AND ended_at IS NULL)

@@ -2,7 +2,6 @@
 
 from llmspool.batches.lines import Input, Line
 from llmspool.batches.output import append, stopped
-from llmspool.batches.scans import fetch_by_index
 from llmspool.batches.turn import Turn
 from llmspool.json_input import parse_model
 from llmspool.spool import Spool
@@ -14,8 +13,7 @@ TURN_LINES = 10_000
 
 async def stop_some(spool: Spool, turn: Turn) -> None:
     """Tasks first, since they cost money; then the lines that never became one."""
-    rows = await fetch_by_index(
-        spool.db,
+    rows = await spool.db.fetch_by_index(
         f"SELECT task_id FROM llmspool.batch_lines WHERE batch_id = %(id)s AND status IS NULL LIMIT {TURN_TASKS}",
         {"id": turn.id},
     )

@@ -59,6 +59,13 @@ class Transaction:
         """Returns the number of rows changed."""
         return (await self._connection.execute(statement, parameters, prepare=prepare)).rowcount
 
+    async def avoid_dead_entries(self) -> None:
+        """Before reading an index whose entries come and go by the thousand each second.
+
+        Only a plain index scan marks dead entries. A bitmap scan would visit their rows again each time.
+        """
+        await self.execute("SET LOCAL enable_bitmapscan = off")
+
     def signal(self, signal: Signal, ids: Iterable[str] = ()) -> None:
         """Sent once the transaction has committed."""
         self.signals.append((signal, ids))
@@ -99,6 +106,11 @@ class Database:
 
     async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
         async with self.single_statement() as tx:
+            return await tx.fetch(statement, parameters)
+
+    async def fetch_by_index(self, statement: str, parameters: Parameters = None) -> list[Row]:
+        async with self.transaction() as tx:
+            await tx.avoid_dead_entries()
             return await tx.fetch(statement, parameters)
 
     async def prove_writable(self) -> None:

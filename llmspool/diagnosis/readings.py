@@ -59,7 +59,7 @@ class DeadLetters(BaseModel):
 async def sampling(db: Database) -> AsyncIterator[Transaction]:
     """For reading one end of an index. With stale statistics, a bitmap scan would fetch every row and sort them."""
     async with db.transaction() as tx:
-        await tx.execute("SET LOCAL enable_bitmapscan = off")
+        await tx.avoid_dead_entries()
         yield tx
 
 

@@ -49,6 +49,7 @@ def with_groups(kind: JobKind) -> str:
 async def release_held(db: Database, kind: JobKind) -> None:
     """Dispatches each group's oldest held jobs, as far as its window has room."""
     async with db.transaction() as tx:
+        await tx.avoid_dead_entries()
         rows = await tx.fetch(
             f"""
             {with_groups(kind)}

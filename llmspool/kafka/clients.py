@@ -46,7 +46,7 @@ def new_consumer(settings: Settings, group: str, **callbacks: Callable[..., None
         "fetch.wait.max.ms": 400,
         # Pausing throws away what was fetched ahead, so fetch little, and again soon.
         "queued.min.messages": 10_000,
-        "max.partition.fetch.bytes": 256 * 1024,
+        "max.partition.fetch.bytes": BATCH_BYTES,
     }
     return _build(Consumer, settings, tuning, _membership(group) | callbacks)
 

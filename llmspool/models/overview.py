@@ -35,7 +35,7 @@ def known_model(spool: Spool, name: str) -> str:
 
 async def read_overview(spool: Spool, name: str) -> ModelOverview:
     model = spool.settings.models[name]
-    [(stored, now, running, spent)] = await spool.db.fetch(
+    [(stored, now, running, spent)] = await spool.db.fetch_by_index(
         """
         SELECT (SELECT state::text FROM llmspool.model_states WHERE name = %(model)s), date_part('epoch', now()),
             (SELECT count(*) FROM llmspool.tasks WHERE status = 'running' AND called_model = %(model)s),

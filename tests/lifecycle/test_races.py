@@ -7,12 +7,13 @@ import time
 import psycopg
 import pytest
 
-from llmspool.db.database import Database
+from app.context import Context
+from llmspool.db.database import FIRST_ID, Database
 from llmspool.jobs import leases
 from llmspool.jobs.lost_messages import redispatch_unclaimed
 from llmspool.jobs.outcomes import Failure
 from llmspool.outbox.store import published_until, take_due
-from llmspool.refusals import Invalid
+from llmspool.refusals import Conflict, Invalid, NotFound
 from llmspool.tasks.cancel import cancel
 from llmspool.tasks.reading import read_task
 from llmspool.tasks.submit import submit
@@ -55,6 +56,36 @@ async def test_a_locked_row_neither_stalls_a_renewal_nor_looks_lost(spool):
         session.execute("SELECT FROM llmspool.tasks WHERE id = %s FOR UPDATE", [locked])
         assert await renew(spool, ids) == [(cancelled, 1)]
     assert spool.deployment.count("tasks", "lease_until > now() + interval '30 minutes'") == len(rest)
+
+
+async def test_cancels_that_share_a_transaction_are_each_judged_alone(spool):
+    queued, running, succeeded = await submit_tasks(spool, 3)
+    await claim(spool, [running])
+    await report(spool, await claim(spool, [succeeded]), answer())
+    assert [type(each) for each in await cancel(spool, "another", [queued, succeeded])] == [NotFound, NotFound]
+
+    *cancelled, late, missing = await cancel(spool, "default", [queued, running, queued, succeeded, FIRST_ID])
+    assert [(task.id, task.status) for task in cancelled] == [(each, "cancelled") for each in (queued, running, queued)]
+    assert (type(late), type(missing)) == (Conflict, NotFound)
+    assert spool.deployment.sql("SELECT job_id::text FROM attempts WHERE outcome = 'aborted'") == [(running,)]
+
+
+async def test_reads_that_share_a_statement_each_get_their_own_task(spool):
+    queued, small, large = await submit_tasks(spool, 3)
+    await report(spool, await claim(spool, [small]), answer())
+    await report(spool, await claim(spool, [large]), answer("x" * 100_000))
+    read = Context(spool).read
+    asked = [("default", large), (None, small), ("another", small), ("default", queued), (None, FIRST_ID)]
+    found = await asyncio.gather(*(read(*each) for each in asked), return_exceptions=True)
+    assert [getattr(each, "id", type(each)) for each in found] == [large, small, NotFound, queued, NotFound]
+    assert len(found[0].result) > 100_000
+
+
+async def test_times_are_read_in_utc_whatever_the_servers_zone(spool):
+    async with spool.db.transaction() as tx:
+        await tx.execute("SET LOCAL timezone = 'Asia/Kolkata'")
+        [(moment,)] = await tx.fetch("SELECT timestamptz '2027-01-02 05:30'")
+    assert moment.isoformat() == "2027-01-02T00:00:00+00:00"
 
 
 async def test_a_claim_whose_reply_was_lost_is_found_by_its_token(spool):

@@ -63,6 +63,15 @@ def test_a_thread_remembers_the_turns_that_succeeded_and_were_not_erased(shared,
     assert api.expect(422, "POST", "/tasks", json=task_body(thread_id="a", ordering_key="a"))
 
 
+def test_threads_that_run_side_by_side_each_remember_only_their_own_turns(api, scripted):
+    threads = [unique() for _ in range(20)]
+    tasks = api.submit_many([task_body(prompt=f"{each} {n}", thread_id=each) for n in range(3) for each in threads])
+    for thread, task in zip(threads, tasks[-20:], strict=True):
+        api.wait(task)
+        asked = [content for role, content in conversation(scripted, f"{thread} 2") if role == "user"]
+        assert asked == [f"{thread} {n}" for n in range(3)]
+
+
 def test_a_threads_memory_is_bounded_and_counts_towards_limits(shared, api, scripted):
     many, long = unique(), unique()
     last_of_many = api.submit_many([task_body(prompt=f"{many} {n:02}", thread_id=many) for n in range(23)])[-1]

@@ -1,4 +1,4 @@
-"""Compresses content with LZ4, where the server has it"""
+"""Storage: quicker compression, and earlier vacuuming"""
 
 from alembic import op
 
@@ -14,7 +14,10 @@ CONTENT = {
 
 
 def upgrade() -> None:
-    """The default method takes longer than all the rest of a large task. What is stored already stays as it is."""
+    # Each job leaves dead index entries under `queued` and `running`, which the sweeps walk until a vacuum.
+    for table in ("tasks", "deliveries"):
+        op.execute(f"ALTER TABLE llmspool.{table} SET (autovacuum_vacuum_scale_factor = 0.02)")
+    # The default method takes longer than all the rest of a large task. What is stored already stays as it is.
     changes = "".join(
         f"ALTER TABLE llmspool.{table} ALTER {column} SET COMPRESSION lz4;"
         for table, columns in CONTENT.items()
