@@ -27,16 +27,22 @@ def bulks(spool: Throwaway, tasks: list[dict[str, Any]], size: int = 500) -> lis
     return [encode("POST", "/tasks/bulk", spool.api_key, body) for body in bodies]
 
 
+def _disk_bytes(spool: Throwaway) -> dict[str, int]:
+    [(stored, logged)] = spool.sql("SELECT pg_database_size(current_database()), pg_current_wal_lsn() - '0/0'")
+    return {"stored": stored, "of WAL": int(logged)}
+
+
 def run(rig: Rig, spool: Throwaway, requests: list[bytes], connections: int, last: str = "tasks") -> Figures:
     """From the first POST to the last stored outcome, after one task has warmed the path."""
     spool.client().post("/tasks", json={"prompt": "warm up"}, headers={"prefer": "wait=60"}).raise_for_status()
-    cpu_before, started = rig.cpu_seconds(spool), time.time()
+    disk_before, cpu_before, started = _disk_bytes(spool), rig.cpu_seconds(spool), time.time()
     send_all(spool.running("api")[0].port, iter(requests), connections)
     ended = max(wait_until_done(spool, table) for table in dict.fromkeys(("tasks", last)))
     cpu = rig.cpu_seconds(spool)
     count = spool.sql("SELECT count(*) - 1 FROM task_results")[0][0]
     figures = {"seconds": ended - started, "tasks/s": count / (ended - started)}
     figures |= {f"µs {name}": (cpu[name] - cpu_before[name]) / count * 1e6 for name in cpu}
+    figures |= {f"bytes {name}": (used - disk_before[name]) / count for name, used in _disk_bytes(spool).items()}
     return figures | {"worker MB": peak_megabytes(spool.running("worker")[0].pid)}
 
 
