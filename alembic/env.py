@@ -3,6 +3,7 @@ from sqlalchemy import text
 
 from llmspool.db.migrate import engine_for
 from llmspool.db.schema import SCHEMA
+from llmspool.db.table_locks import lock_tables
 from llmspool.db.tables import metadata
 from llmspool.settings import load_settings
 
@@ -24,5 +25,7 @@ with engine.connect() as connection:
         include_schemas=True,
         include_name=lambda name, kind, _parents: kind != "schema" or name == SCHEMA,
     )
+    if context.get_context().get_current_revision() not in (None, context.get_head_revision()):
+        lock_tables(connection)
     context.run_migrations()
     connection.commit()

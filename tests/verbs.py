@@ -5,7 +5,6 @@ from llmspool.jobs.outcomes import Origin, Report, Success
 from llmspool.jobs.settle import settle
 from llmspool.models.prices import price_parameters
 from llmspool.tasks.admission import admit
-from llmspool.tasks.cancel import cancel
 from llmspool.tasks.submission import Submission
 from llmspool.tasks.submit import submit
 from llmspool.tenants.first_keys import apply_first_keys
@@ -41,10 +40,6 @@ def answer(text="Hi"):
 async def report(spool, claims, outcome):
     reports = [Report(each, outcome, Origin("topic", 0, 0), 0.1, "default") for each in claims]
     await settle(spool.db, spool.tasks, "test", reports)
-
-
-async def cancel_one(spool, tenant, task_id):
-    await cancel(spool, tenant, [task_id])
 
 
 async def lose(spool):

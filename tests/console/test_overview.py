@@ -99,7 +99,7 @@ async def test_dead_letters_are_grouped_and_a_models_tasks_are_found_in_any_stat
     await dismiss(spool, None, ids[5])
     await report(spool, await claim(spool, ids[6:7]), answer())
     await claim(spool, ids[7:8])
-    await cancel(spool, None, [ids[8]])
+    await cancel(spool, None, ids[8])
 
     causes = await read_causes(spool.db, None)
     assert [(each.error_type, each.model, each.count, each.example) for each in causes.data] == [

@@ -21,6 +21,7 @@ from llmspool.outbox.store import published_until
 from llmspool.refusals import Conflict
 from llmspool.spool import Spool
 from llmspool.tasks import dead_letters
+from llmspool.tasks.cancel import cancel
 from tests import verbs
 
 PICK = st.integers(0, 20)
@@ -93,7 +94,7 @@ class Lifecycle(RuleBasedStateMachine):
     def expire_leases(self):
         self.run(verbs.lose(self.spool))
 
-    @rule(pick=PICK, verb=st.sampled_from([verbs.cancel_one, dead_letters.requeue, dead_letters.dismiss]))
+    @rule(pick=PICK, verb=st.sampled_from([cancel, dead_letters.requeue, dead_letters.dismiss]))
     def act_as_the_owner(self, pick, verb):
         with contextlib.suppress(Conflict):
             self.run(verb(self.spool, "default", one_of(self.tasks, pick)))

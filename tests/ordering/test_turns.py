@@ -15,7 +15,7 @@ from llmspool.tasks.deadlines import end_overdue
 from llmspool.tasks.erase import erase
 from llmspool.tasks.reading import read_task
 from llmspool.tasks.submit import submit
-from tests.verbs import answer, cancel_one, claim, lose, new_task, report, submit_tasks
+from tests.verbs import answer, claim, lose, new_task, report, submit_tasks
 
 FAILURE = Failure(error_type="invalid_request", retry_in=None)
 
@@ -75,7 +75,7 @@ async def test_a_task_ended_during_its_call_keeps_the_turn_until_the_call_has_st
         spool.sql("UPDATE tasks SET deadline = now() WHERE id = %s", first)
         await end_overdue(spool)
     else:
-        await {"cancel": cancel_one, "erase": erase}[ending](spool, None, first)
+        await {"cancel": cancel, "erase": erase}[ending](spool, None, first)
     await submit_tasks(spool, ordering_key="k")
     await give_free_turns(spool.db, spool.tasks)
     assert live(spool) == []
@@ -101,7 +101,7 @@ async def test_cancelling_or_requeueing_behind_the_turn_starts_no_second_task(sp
     failed, running, cancelled, last = await submit_tasks(spool, 4, ordering_key="k")
     await report(spool, await claim_live(spool), FAILURE)
     call = await claim_live(spool)
-    await cancel(spool, None, [cancelled])
+    await cancel(spool, None, cancelled)
     assert (await requeue(spool, None, failed)).waiting_reason == "ordering"
     assert live_ids(spool) == [running]
     await report(spool, call, answer())

@@ -1,12 +1,16 @@
 """What a released version stored opens whole. Each file holds every row, and the tasks as that version showed them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg
 import pytest
 from alembic import command
 
-from llmspool.db.migrate import alembic_config
+from llmspool.db.migrate import alembic_config, migrate_database
+from llmspool.db.schema import REQUIRED_REVISION
+from tests.harness import eventually
 
 KEYS = {"api_key": "key-of-the-released-data", "admin_key": "admin-of-the-released-data"}
 
@@ -37,3 +41,19 @@ def test_stored_tasks_read_the_same_and_the_unfinished_end(deploy, scripted, pat
     scripted.open_gate("released")
     assert spool.api.wait(tasks["running"])["status"] == "succeeded"
     assert spool.api.outcomes(tasks["running"]) == ["lost", "succeeded"]
+
+
+def test_a_migration_gives_way_to_a_running_transaction_rather_than_deadlock(deploy):
+    spool = deploy(migrate=False)
+    spool.create_database()
+    command.upgrade(alembic_config(spool.settings), "0001")
+    with ThreadPoolExecutor() as threads:
+        with psycopg.connect(spool.database_url) as settling:
+            settling.execute("DELETE FROM llmspool.task_results")
+            migration = threads.submit(migrate_database, spool.settings)
+            eventually(
+                lambda: spool.count("pg_stat_activity", "datname = current_database() AND wait_event = 'relation'")
+            )
+            settling.execute("DELETE FROM llmspool.deliveries; DELETE FROM llmspool.tasks")
+        migration.result()
+    assert spool.sql("SELECT * FROM alembic_version") == [(REQUIRED_REVISION,)]
