@@ -1,13 +1,15 @@
 import argparse
 import statistics
 
-from bench import batches, console, large, pipelines, providers, scale, scenarios, wide
+from bench import batches, console, interfaces, large, pipelines, providers, scale, scenarios, wide
 from bench.peers import scenarios as peers
 from bench.rig import running_rig
 
 SCENARIOS = scenarios.SCENARIOS | peers.SCENARIOS | pipelines.SCENARIOS | batches.SCENARIOS | console.SCENARIOS
-SCENARIOS |= wide.SCENARIOS | scale.SCENARIOS | large.SCENARIOS | providers.SCENARIOS
-COMPARED = {*peers.SCENARIOS, "single_posts", "bulk_posts", "batch_file", "topic_to_topic"}
+SCENARIOS |= wide.SCENARIOS | interfaces.SCENARIOS | scale.SCENARIOS | large.SCENARIOS | providers.SCENARIOS
+RATED = ("single_posts", "bulk_posts", "batch_file", "topic_to_topic", "submit_topic", "bulk_to_topic")
+COMPARED = dict.fromkeys(RATED, ("tasks/s", "tasks/s"))  # Our figure, and the peer's.
+COMPARED |= {"idle": ("idle median ms", "idle median ms"), "half_load": ("p99 ms", "idle median ms")}
 RUN_ONCE = {*providers.SCENARIOS, "huge_batch", "console_pages", "full_tables", "soak"}
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
@@ -32,9 +34,20 @@ for name, runs in results.items():
         values = sorted(run[figure] for run in runs)
         print(f"  {figure:26}{statistics.median(values):10,.1f}   ({values[0]:,.1f} to {values[-1]:,.1f})")
 
-rates = {name: statistics.median(run["tasks/s"] for run in runs) for name, runs in results.items() if name in COMPARED}
+
+def times(name: str, figure: str, other: str, its_figure: str) -> str:
+    """Turn by turn, since the machine's speed drifts."""
+    ratios = sorted(a[figure] / b[its_figure] for a, b in zip(results[name], results[other], strict=True))
+    return f"  {f'{name}, {figure}':36}{statistics.median(ratios):6.2f}   ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+
+
 for tuned in (False, True):
-    if rivals := [name for name in rates if name in peers.SCENARIOS and name.endswith("_tuned") == tuned]:
-        fastest = max(rivals, key=rates.get)
-        ratios = [f"{name} {rate / rates[fastest]:.2f}" for name, rate in rates.items() if name not in peers.SCENARIOS]
-        print(f"\nTimes the rate of {fastest}: {', '.join(ratios)}")
+    if rivals := [name for name in results if name in peers.SCENARIOS and name.endswith("_tuned") == tuned]:
+        fastest = max(rivals, key=lambda name: statistics.median(run["tasks/s"] for run in results[name]))
+        print(f"\nTimes {fastest}:")
+        for name, (figure, its_figure) in COMPARED.items():
+            if name in results:
+                print(times(name, figure, fastest, its_figure))
+for bulk in ("bulk_posts", "bulk_to_topic"):
+    if {bulk, "topic_to_topic"} <= results.keys():
+        print(f"\nTimes {bulk}:\n{times('topic_to_topic', 'tasks/s', bulk, 'tasks/s')}")

@@ -43,12 +43,13 @@ _STORE = """
     ), stored AS (
         INSERT INTO tasks (
             id, created_at, due_at, started_at, finished_at, attempts, dispatch, size, tenant, status, lane, model,
-            input_estimate, external_id, error_type, error_message
+            input_estimate, external_id, error_type, error_message, ordering_key, position, in_thread
         )
         SELECT id, at, at, CASE WHEN calls > 0 THEN at + interval '1 s' END,
             CASE WHEN calls > 0 THEN at + interval '9 s' END, calls, greatest(calls, 1), 450, tenant, status, 'default',
             model, 110, CASE WHEN n %% 2 = 0 THEN 'order-' || n END, CASE WHEN status = 'failed' THEN error END,
-            CASE WHEN status = 'failed' THEN 'HTTP 500: The server had an error while processing request ' || n END
+            CASE WHEN status = 'failed' THEN 'HTTP 500: The server had an error while processing request ' || n END,
+            CASE WHEN n %% 7 = 0 AND NOT queued THEN 'key-' || n %% 700 END, n, n %% 14 = 0
         FROM given
     ), requests AS (
         INSERT INTO task_requests (task_id, metadata, body)
@@ -98,6 +99,7 @@ def _pages(spool: Throwaway, admin: bool) -> Iterator[tuple[str, list[str]]]:
         *("", "status=queued", "status=running", "status=cancelled", "tenant=marketing", "external_id=order-1000"),
         *("model=rare", "model=small", "model=default", "model=unused", "model=rare&status=queued"),
         *(f"created_before={long_ago}", f"created_before={long_ago}&model=rare", f"cursor={task}"),
+        *(f"created_after={long_ago}", "ordering_key=key-7", "thread_id=key-14"),
     )
     yield from (("overview", [f"overview?window={seconds}"]) for seconds in (900, 3600, 86_400, 604_800))
     yield from (("tasks", [f"tasks?{search}"]) for search in searches)

@@ -5,6 +5,7 @@ import contextlib
 import random
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import orjson
 from confluent_kafka import OFFSET_END, Producer
@@ -66,13 +67,19 @@ def topic_to_topic(rig: Rig) -> Figures:
     """The job of bulk_posts as JSON records through a pipeline, until the last result event is on its topic."""
     pipeline = {"source": (source := new_source()), "start": "earliest", "prompt": "{{ text }}"}
     with rig.deployment(concurrency=SLOTS, pipelines={"bench": pipeline}) as spool:
-        producer, records = new_producer(spool), [orjson.dumps({"text": prompt}) for prompt in prompts(TASKS)]
-        return run(
-            rig,
-            spool,
-            lambda: produce(producer, source, [b'{"text": "warm up"}']),
-            lambda: produce(producer, source, records),
-        )
+        return _from_topic(rig, spool, source, [{"text": prompt} for prompt in prompts(TASKS + 1)])
+
+
+def submit_topic(rig: Rig) -> Figures:
+    """As topic_to_topic, through llm.submit. Each message has an id, which is also its idempotency key."""
+    with rig.deployment(concurrency=SLOTS) as spool:
+        messages = [{"task_id": prompt[:8], "prompt": prompt} for prompt in prompts(TASKS + 1)]
+        return _from_topic(rig, spool, spool.topics.submit, messages)
+
+
+def _from_topic(rig: Rig, spool: Throwaway, topic: str, values: list[dict[str, str]]) -> Figures:
+    send, (first, *rest) = partial(produce, new_producer(spool), topic), map(orjson.dumps, values)
+    return run(rig, spool, partial(send, [first]), partial(send, rest))
 
 
 def bulk_to_topic(rig: Rig) -> Figures:
@@ -104,4 +111,4 @@ def large_records(rig: Rig) -> Figures:
         return {"worker MB": peak_megabytes(worker.pid)}
 
 
-SCENARIOS = {each.__name__: each for each in (topic_to_topic, bulk_to_topic, large_records)}
+SCENARIOS = {each.__name__: each for each in (topic_to_topic, submit_topic, bulk_to_topic, large_records)}

@@ -1,15 +1,17 @@
 """Many calls at once, latency under load, and full tables."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Iterator
 
 import orjson
 import psutil
+import psycopg
 
 from bench.console import store_tasks
 from bench.load import encode, send_all
-from bench.rig import Rig, peak_megabytes, prompts, wait_until_done
+from bench.rig import Rig, prompts, wait_until_done
 from bench.scenarios import JOB_TASKS, SLOTS, Figures, bulks, run, single_posts, singles
 from cli.stack.throwaway import KINDS, Throwaway
 
@@ -30,10 +32,23 @@ def many_slow_calls(rig: Rig) -> Figures:
         return figures | {"steady tasks/s": 40_000 / (last - first).total_seconds()}
 
 
+@contextlib.contextmanager
+def _commits_timed(rig: Rig) -> Iterator[None]:
+    def restart_with(value: str) -> None:
+        with psycopg.connect(rig.postgres.url, autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET track_commit_timestamp = {value}")
+        rig.postgres.stop()
+        rig.postgres.start()
+
+    restart_with("on")
+    yield
+    restart_with("off")
+
+
 def half_load(rig: Rig) -> Figures:
-    """15 s of single POSTs at half the rate of single_posts: from when each was due to its answer's transaction."""
+    """15 s of single POSTs at half the rate of single_posts: from when each was due to its answer's commit."""
     rate = single_posts(rig)["tasks/s"] / 2
-    with rig.deployment(concurrency=SLOTS) as spool:
+    with _commits_timed(rig), rig.deployment(concurrency=SLOTS) as spool:
         run(rig, spool, singles(spool, [{"prompt": prompt} for prompt in prompts(2000)]), 64)
         texts, started = prompts(int(rate * 15)), time.time() + 0.1
 
@@ -48,9 +63,10 @@ def half_load(rig: Rig) -> Figures:
         [((median, p99),)] = spool.sql(
             """
             SELECT percentile_cont(ARRAY[0.5, 0.99]) WITHIN GROUP (
-                ORDER BY date_part('epoch', finished_at) - (convert_from(metadata, 'UTF8')::json ->> 'at')::float8
+                ORDER BY date_part('epoch', pg_xact_commit_timestamp(task_results.xmin))
+                    - (convert_from(metadata, 'UTF8')::json ->> 'at')::float8
             )
-            FROM tasks JOIN task_requests ON task_id = id
+            FROM task_results JOIN task_requests USING (task_id)
             """
         )
         return {"tasks/s sent": rate, "median ms": median * 1000, "p99 ms": p99 * 1000}
@@ -68,28 +84,49 @@ def _rate_in_and_out(spool: Throwaway, requests: list[bytes]) -> float:
     return len(requests) / (time.monotonic() - started)
 
 
+def _check_none_failed(spool: Throwaway, since: float) -> None:
+    if spool.sql("SELECT FROM tasks WHERE status = 'failed' AND finished_at > to_timestamp(%s) LIMIT 1", since):
+        raise RuntimeError("A task failed.")
+
+
 def _megabytes(spool: Throwaway) -> float:
     return sum(psutil.Process(spool.running(kind)[0].pid).memory_info().rss for kind in KINDS) / 2**20
 
 
 def full_tables(rig: Rig) -> Figures:
-    """The job of single_posts on empty tables, and with 2 million stored and 500,000 queued. Target: 80%."""
+    """The job of single_posts, five times on empty tables, and as often with 2 million stored and 500,000 queued.
+
+    Then that backlog drains. Target: 80%.
+    """
     model = {"base_url": rig.model.base_url}
     models = {name: model | {"name": name} for name in ("small", "rare")}
     with rig.deployment(concurrency=SLOTS, models=models) as spool:
         tasks = [{"prompt": prompt} for prompt in prompts(JOB_TASKS)]
         requests = singles(spool, tasks)
         spool.client().post("/tasks", json=tasks[0], headers={"prefer": "wait=60"}).raise_for_status()
-        empty, empty_megabytes = _rate_in_and_out(spool, requests), peak_megabytes(spool.running("worker")[0].pid)
+        empty, empty_megabytes = _rate_in_and_out(spool, requests * 5), _megabytes(spool)
+        _check_none_failed(spool, 0)
         spool.running("worker")[0].stop()
         store_tasks(spool, STORED, with_backlog=False)
+        since = time.time() + 10  # The newest that were made up end in the future.
         backlog = itertools.islice(itertools.cycle(bulks(spool, tasks)), BACKLOG // 500)
         send_all(spool.running("api")[0].port, backlog, 2)
         spool.sql("VACUUM ANALYZE")  # As autovacuum would have, over a week.
         [worker] = spool.start("worker")
-        full = _rate_in_and_out(spool, requests)
-        figures = {"empty tasks/s": empty, "full tasks/s": full, "%": full / empty * 100}
-        return figures | {"empty worker MB": empty_megabytes, "full worker MB": peak_megabytes(worker.pid)}
+        full, full_megabytes = _rate_in_and_out(spool, requests * 5), _megabytes(spool)
+        left, started = _unfinished(spool), time.monotonic()
+        worker.wait_until(lambda: not _unfinished(spool), timeout=600)
+        draining = left / (time.monotonic() - started)
+        _check_none_failed(spool, since)
+        return {
+            "empty tasks/s": empty,
+            "full tasks/s": full,
+            "%": full / empty * 100,
+            "draining tasks/s": draining,
+            "empty MB of the roles": empty_megabytes,
+            "full MB of the roles": full_megabytes,
+            "drained MB of the roles": _megabytes(spool),
+        }
 
 
 def soak(rig: Rig) -> Figures:
@@ -101,6 +138,7 @@ def soak(rig: Rig) -> Figures:
             rates.append(_rate_in_and_out(spool, requests))
             megabytes.append(_megabytes(spool))
             rig.model.forget()
+        _check_none_failed(spool, 0)
         first, last = rates[:5], rates[len(rates) // 2 :]
         return {
             "first tasks/s": len(first) / sum(1 / each for each in first),

@@ -1,15 +1,11 @@
 """The other features, and inputs unlike the usual job's."""
 
-import statistics
-import subprocess
 import time
-from collections.abc import Callable
 from typing import Any
 
 from bench.load import encode, send_all
-from bench.rig import Rig, prompts, wait_until_done
+from bench.rig import Rig, prompts, seconds_for, wait_until_done
 from bench.scenarios import SLOTS, Figures, bulks, run, singles
-from cli.stack.roles import LLMSPOOL
 from cli.stack.throwaway import Throwaway
 
 SCHEMA = {"type": "object", "properties": {"priority": {"enum": ["low", "high"]}}, "required": ["priority"]}
@@ -19,12 +15,6 @@ CHINESE = str.maketrans("etaoinshrdlucmfwypvbgk", "的一是不了人我在有�
 def _rate(rig: Rig, tasks: list[dict[str, Any]], *, bulk: bool = True, **settings: Any) -> float:
     with rig.deployment(concurrency=SLOTS, **settings) as spool:
         return run(rig, spool, (bulks if bulk else singles)(spool, tasks), 2 if bulk else 8)["tasks/s"]
-
-
-def _seconds(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
 
 
 def _ids(spool: Throwaway) -> list[str]:
@@ -44,39 +34,53 @@ def other_inputs(rig: Rig) -> Figures:
         "one ordering key": _rate(rig, [{"prompt": each, "ordering_key": "one"} for each in texts[:200]]),
         "100 KB prompts": _rate(rig, [{"prompt": each} for each in prompts(2000, 100_000)], bulk=False),
         "5 MB prompts": _rate(rig, [{"prompt": each} for each in prompts(60, 5_000_000)], bulk=False),
+        "5 MB, content store": _rate(
+            rig,
+            [{"prompt": each} for each in prompts(60, 5_000_000)],
+            bulk=False,
+            content_store=str(rig.folder / "store"),
+        ),
     }
 
 
 def other_calls(rig: Rig) -> Figures:
-    """With 5,000 tasks: clients waiting for all, reads, cancels, one requeue of all; and the command's start."""
-    with rig.deployment(concurrency=SLOTS) as spool, spool.client() as client:
+    """With 5,000 tasks: clients waiting for all, one requeue of all, reads of their answers, and cancels."""
+    with rig.deployment(concurrency=5000) as spool, spool.client() as client:
         port, key = spool.running("api")[0].port, spool.api_key
 
         def per_second(method: str, path: str, ids: list[str], connections: int = 64) -> float:
             requests = [encode(method, path.format(task_id), key) for task_id in ids]
-            return len(ids) / _seconds(lambda: send_all(port, iter(requests), connections))
+            return len(ids) / seconds_for(lambda: send_all(port, iter(requests), connections))
 
-        failing = {"script": [{"delay": 3, "status": 400}, {}]}
-        send_all(port, iter(bulks(spool, [{"prompt": each, "params": failing} for each in prompts(5000)])), 2)
-        per_second("GET", "/tasks/{}?wait=60", ids := _ids(spool), connections=5000)
+        def submit(count: int, **fields: Any) -> list[str]:
+            before = set(_ids(spool))
+            send_all(port, iter(bulks(spool, [{"prompt": each, **fields} for each in prompts(count)])), 2)
+            return list(set(_ids(spool)) - before)
+
+        ids = submit(5000, params={"script": [{"delay": 5, "status": 400}, {}]})
+        per_second("GET", "/tasks/{}?wait=60", ids, connections=5000)
         told_at = time.time()
         figures = {"ms to tell 5,000 waiting": (told_at - _last_end(spool)) * 1000}
-        figures["gets/s"] = per_second("GET", "/tasks/{}", ids)
-        figures["ms to list 1,000"] = _seconds(lambda: client.get("/tasks?limit=1000").raise_for_status()) * 1000
-        figures["requeues/s"] = 5000 / _seconds(
+        figures["requeues/s"] = 5000 / seconds_for(
             lambda: client.post("/dead-letters/requeue", json={}).raise_for_status()
         )
         wait_until_done(spool)
+        figures["gets/s"] = per_second("GET", "/tasks/{}", ids)
+        figures["ms to list 1,000"] = seconds_for(lambda: client.get("/tasks?limit=1000").raise_for_status()) * 1000
+        large = submit(500, params={"script": [{"size": 100_000}]})
+        wait_until_done(spool)
+        figures["gets/s of 100 KB"] = per_second("GET", "/tasks/{}", large)
 
-        later = [{"prompt": each, "not_before": "2100-01-01T00:00:00Z"} for each in prompts(5000)]
-        send_all(port, iter(bulks(spool, later)), 2)
-        figures["cancels/s"] = per_second("POST", "/tasks/{}/cancel", list(set(_ids(spool)) - set(ids)))
-
-        def command() -> None:
-            env = spool.environment(url=str(client.base_url))
-            subprocess.run([*LLMSPOOL, "get", ids[0]], env=env, check=True, capture_output=True)
-
-        return figures | {"ms for llmspool get": statistics.median(_seconds(command) for _ in range(5)) * 1000}
+        running = submit(5000, params={"script": [{"delay": 600}]})
+        spool.running("worker")[0].wait_until(
+            lambda: not spool.sql("SELECT FROM tasks WHERE status = 'queued' LIMIT 1")
+        )
+        figures["cancels/s, running"] = per_second("POST", "/tasks/{}/cancel", running)
+        later = {"not_before": "2100-01-01T00:00:00Z"}
+        figures["cancels/s, of one key"] = per_second(
+            "POST", "/tasks/{}/cancel", submit(5000, ordering_key="k", **later)
+        )
+        return figures | {"cancels/s, of 50,000": per_second("POST", "/tasks/{}/cancel", submit(50_000, **later))}
 
 
 def _last_end(spool: Throwaway) -> float:
@@ -91,4 +95,23 @@ def slow_receiver(rig: Rig) -> Figures:
         return {"webhooks/s": run(rig, spool, bulks(spool, tasks), 2, last="deliveries")["tasks/s"]}
 
 
-SCENARIOS = {each.__name__: each for each in (other_inputs, other_calls, slow_receiver)}
+def both_receivers(rig: Rig) -> Figures:
+    """As webhooks, while 5,000 more wait for another receiver, which takes 5 s for each."""
+    with rig.deployment(concurrency=SLOTS) as spool:
+        port, fast = spool.running("api")[0].port, rig.model.webhook_url("fast")
+        slow = rig.model.webhook_url("stuck", {"delay": 5}).replace("127.0.0.1", "localhost")
+        send_all(port, iter(bulks(spool, [{"prompt": each, "webhook_url": slow} for each in prompts(5000)])), 2)
+        wait_until_done(spool)
+        requests = bulks(spool, [{"prompt": each, "webhook_url": fast} for each in prompts(20_000)])
+        started = time.time()
+        send_all(port, iter(requests), 2)
+        wait_until_done(spool)
+        while spool.sql("SELECT FROM deliveries WHERE status <> 'succeeded' AND url = %s LIMIT 1", fast):
+            if time.time() > started + 300:
+                raise TimeoutError("The webhooks did not all arrive.")
+            time.sleep(0.25)
+        [(last,)] = spool.sql("SELECT max(finished_at) FROM deliveries WHERE url = %s", fast)
+        return {"tasks/s": 20_000 / (last.timestamp() - started)}
+
+
+SCENARIOS = {each.__name__: each for each in (other_inputs, other_calls, slow_receiver, both_receivers)}

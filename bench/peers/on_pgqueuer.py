@@ -22,7 +22,7 @@ async def work() -> None:
             answer = await call_model(job.payload.decode())
             await pool.execute("INSERT INTO answers VALUES ($1, $2)", job.id, orjson.dumps(answer))
 
-        await queue.run(batch_size=100, max_concurrent_tasks=500)
+        await queue.run(batch_size=100, max_concurrent_tasks=2000)
 
 
 @asynccontextmanager

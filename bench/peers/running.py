@@ -16,7 +16,7 @@ from cli.stack.process import Process
 
 PYTHON = (sys.executable, "-m")
 WORKERS = {
-    "taskiq": "taskiq worker bench.peers.on_taskiq:broker --workers 1 --max-async-tasks 500 --log-level WARNING",
+    "taskiq": "taskiq worker bench.peers.on_taskiq:broker --workers 1 --max-async-tasks 2000 --log-level WARNING",
     "pgqueuer": "bench.peers.on_pgqueuer",
     "celery": "celery --app bench.peers.on_celery:celery worker --pool gevent --concurrency 500 --loglevel WARNING",
 }
