@@ -19,6 +19,8 @@ from app.routes import dead_letters, diagnosis, models, overview, pipelines, sub
 from llmspool.runtime.health import health_routes
 
 _ONE_TASK = re.compile(r"/tasks/([0-9a-f-]{36})")
+[_SUBMIT] = [route for route in submit.router.routes if getattr(route, "endpoint", None) is submit.submit_task]
+[_POLL] = [route for route in tasks.router.routes if getattr(route, "endpoint", None) is tasks.get_task]
 
 
 class Api(FastAPI):
@@ -63,6 +65,7 @@ class Api(FastAPI):
         if not (submits or polled):
             await super().__call__(scope, receive, send)
             return
+        scope["route"] = _POLL if polled else _SUBMIT  # For traces.
         request = Request(scope, receive)
         try:
             if polled:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from llmspool.db.signals import hint
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.leases import Reference, renew
 from llmspool.jobs.outcomes import Aborted, Claim, NotCalled, Outcome
@@ -49,11 +50,28 @@ class Leases:
         self._kind = kind
         self.calls: dict[Reference, Call] = {}
         interval = spool.settings.lease_seconds / RENEWALS_PER_LEASE
-        self.renewer = Loop(f"renew {kind.noun} leases", self._renew, interval=interval, pace=0.1, vital=True)
+        self._unwanted: set[str] = set()
+        self._renewer = Loop(f"renew {kind.noun} leases", self._renew_all, interval=interval, vital=True)
+        self._checker = Loop(f"check unwanted {kind.noun} calls", self._check_unwanted, interval=3600, pace=0.1)
 
-    async def _renew(self) -> None:
-        if not self.calls:
+    async def run(self) -> None:
+        await asyncio.gather(self._renewer.run(), self._checker.run())
+
+    def on_unwanted(self, hints: list[str]) -> None:
+        self._unwanted.update(hints)
+        self._checker.wake()
+
+    async def _renew_all(self) -> None:
+        await self._renew(list(self.calls))
+
+    async def _check_unwanted(self) -> None:
+        """Every worker hears of every abort. One that this misses shows at the next renewal."""
+        hints, self._unwanted = self._unwanted, set()
+        await self._renew([job for job in self.calls if hint(job[0]) in hints])
+
+    async def _renew(self, jobs: list[Reference]) -> None:
+        if not jobs:
             return
-        for lost in await renew(self._spool.db, self._kind, list(self.calls), self._spool.settings.lease_seconds):
+        for lost in await renew(self._spool.db, self._kind, jobs, self._spool.settings.lease_seconds):
             if call := self.calls.get(lost):
                 call.interrupt(Aborted(possibly_billed=self._kind.billable))

@@ -51,14 +51,14 @@ async def main(role: Role) -> None:
 
         pipelines_started = asyncio.Event()  # Until then, a record could come before a new pipeline's start.
         needs = {"kafka": consumer.reaches_kafka, "pipelines": pipelines_started.is_set}
-        signals = {Signal.CALLS_UNWANTED: tasks.leases.renewer.wake, Signal.MODELS_CHANGED: on_models_changed}
+        signals = {Signal.CALLS_UNWANTED: tasks.leases.on_unwanted, Signal.MODELS_CHANGED: on_models_changed}
         async with (
             in_background(
                 consumer.run(),
                 inbox.keeper.run(),
                 stay_present(spool.db, "worker", report),
                 *(scheduler.starter.run() for scheduler in schedulers),
-                *(calls.leases.renewer.run() for calls in (tasks, deliveries)),
+                *(calls.leases.run() for calls in (tasks, deliveries)),
                 *(model.health.run() for model in models.values()),
                 spool.db.signals.listen(signals),
             ),

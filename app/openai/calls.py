@@ -18,7 +18,7 @@ from llmspool.batches.requests import CHAT, EMBEDDINGS, EmbeddingsRequest, admit
 from llmspool.json_input import parse_model
 from llmspool.refusals import Conflict, NotFound, Unavailable
 from llmspool.runtime.loops import DATABASE_AWAY, PAUSE_AFTER_ERROR
-from llmspool.tasks.content import read_response, with_result
+from llmspool.tasks.content import with_result
 from llmspool.tasks.view import TaskRow
 from llmspool.telemetry.tracing import traceparent_for_task
 
@@ -137,5 +137,5 @@ class _AwaitedAnswer(Response):
         return envelope(503, "The server is stopping. Try again.")
 
     async def _body(self) -> dict[str, Any]:
-        spool, task = self._context.spool, await with_result(self._context.spool, self._task)
-        return success(self._endpoint, task.id, task.result or b"", await read_response(spool, None, task.id))
+        task = await with_result(self._context.spool, self._task)
+        return success(self._endpoint, task.id, task.result or b"", await self._context.response_to(task))

@@ -55,7 +55,9 @@ async def give_turns(tx: Transaction, kind: JobKind, keys: Sequence[Key]) -> lis
             FROM {_KEYS}
         ), taken AS (
             SELECT id, ordering_key, tenant, in_thread, due_at FROM llmspool.tasks
-            WHERE id = ANY (ARRAY(SELECT id FROM heads)) AND held FOR UPDATE SKIP LOCKED
+            WHERE id = ANY (ARRAY(SELECT id FROM heads))
+                AND held::int = 1 -- Plain `held` invites a walk over all held tasks.
+            FOR UPDATE SKIP LOCKED
         ), idle AS (
             DELETE FROM llmspool.turns AS turn USING heads
             WHERE (turn.ordering_key, turn.tenant) = (heads.ordering_key, heads.tenant) AND heads.id IS NULL

@@ -2,37 +2,46 @@
 
 from collections.abc import Sequence
 
-from llmspool.db.database import Transaction, array
+from llmspool.db.database import Row, Transaction, array
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending
-from llmspool.refusals import Conflict, Refusal
+from llmspool.refusals import Conflict
 from llmspool.spool import Spool
-from llmspool.tasks.reading import VISIBLE, no_such_task
+from llmspool.tasks.reading import VISIBLE, lock_task, read_task
 from llmspool.tasks.view import ENDED, TaskRow, read_tasks
 
+_LOCK = "SELECT id, status FROM llmspool.tasks AS job WHERE id = ANY (%(ids)s::uuid[]) {} ORDER BY id FOR UPDATE"
 
-async def cancel(spool: Spool, tenant: str | None, ids: Sequence[str]) -> list[TaskRow | Refusal]:
-    """Safe to repeat. A call in progress is aborted by its worker, which sees that the task has ended."""
+
+async def cancel(spool: Spool, tenant: str | None, task_id: str) -> TaskRow:
+    """Safe to repeat. A call in progress is aborted by its worker, which sees the task has ended."""
     async with spool.db.transaction() as tx:
-        before = await cancel_within(tx, spool, ids, tenant)
-        refusals = {
-            task_id: Conflict(f"The task has already {status}.")
-            for task_id, status in before.items()
-            if status in ("succeeded", "failed")
-        }
-        cancelled = {task.id: task for task in await read_tasks(tx, before.keys() - refusals.keys())}
-    return [cancelled.get(task_id) or refusals.get(task_id) or no_such_task() for task_id in ids]
+        task = await lock_task(tx, tenant, task_id)
+        if task.status in ("succeeded", "failed"):
+            raise Conflict(f"The task has already {task.status}.")
+        await _end_unfinished(tx, spool, [(task.id, task.status)])
+        return await read_task(tx, tenant, task.id)
 
 
-async def cancel_within(tx: Transaction, spool: Spool, ids: Sequence[str], tenant: str | None = None) -> dict[str, str]:
-    """Locks them all, cancels those that are unfinished, and returns the status that each had."""
-    rows = await tx.fetch(
-        f"""
-        SELECT id, status FROM llmspool.tasks AS job
-        WHERE id = ANY (%(ids)s::uuid[]) AND ({VISIBLE}) IS TRUE ORDER BY id FOR UPDATE
-        """,
-        {"ids": array(ids), "tenant": tenant},
-    )
-    unfinished = [(task_id, status == "running") for task_id, status in rows if status not in ENDED]
-    await end(tx, spool.tasks, [Ending(task_id, "cancelled", during_call=running) for task_id, running in unfinished])
-    return dict(rows)
+async def cancel_unlocked(spool: Spool, tenant: str | None, ids: Sequence[str]) -> list[TaskRow | None]:
+    """Cancels many at once. None stands for one that is left to `cancel`: locked, ended or missing."""
+    async with spool.db.transaction() as tx:
+        locking = _LOCK.format(f"AND ({VISIBLE}) IS TRUE") + " SKIP LOCKED"
+        ended = await _end_unfinished(tx, spool, await tx.fetch(locking, {"ids": array(ids), "tenant": tenant}))
+        cancelled = {task.id: task for task in await read_tasks(tx, ended)}
+    return list(map(cancelled.get, ids))
+
+
+async def cancel_within(tx: Transaction, spool: Spool, ids: Sequence[str]) -> None:
+    """Locks them all, and cancels those that are unfinished."""
+    await _end_unfinished(tx, spool, await tx.fetch(_LOCK.format(""), {"ids": array(ids)}))
+
+
+async def _end_unfinished(tx: Transaction, spool: Spool, locked: Sequence[Row]) -> list[str]:
+    endings = [
+        Ending(task_id, "cancelled", during_call=status == "running")
+        for task_id, status in locked
+        if status not in ENDED
+    ]
+    await end(tx, spool.tasks, endings)
+    return [ending.id for ending in endings]

@@ -9,13 +9,14 @@ from pydantic_core import from_json, to_json
 from llmspool.content.objects import REQUEST, RESPONSE, RESULT, read_part, upload
 from llmspool.content.references import fill_in, references_in
 from llmspool.content.store import Denied, NoSuchObject
+from llmspool.db.database import Database, array
 from llmspool.jobs.outcomes import Success
 from llmspool.models.prices import BYTES_PER_TOKEN
 from llmspool.ordering.threads import Turn
 from llmspool.refusals import FieldError, Invalid, NotFound, TooLarge
 from llmspool.spool import Spool
 from llmspool.tasks.admission import NewTask
-from llmspool.tasks.reading import VISIBLE, checked_id, no_such_task
+from llmspool.tasks.reading import SMALL_RESULT_BYTES, VISIBLE, checked_id, no_such_task
 from llmspool.tasks.view import TaskRow
 
 _AT_ONCE = 16
@@ -68,6 +69,19 @@ async def read_response(spool: Spool, tenant: str | None, task_id: str) -> bytes
     if response is None:
         raise NotFound("The task has no answer.")
     return await read_part(spool.stores, name, RESPONSE, response)
+
+
+async def read_small_responses(db: Database, ids: Sequence[str]) -> list[bytes | None]:
+    """Whoever they belong to. None for one that is left to `read_response`."""
+    rows = await db.fetch_by_index(
+        f"""
+        SELECT task_id::text, response FROM llmspool.task_results
+        WHERE task_id = ANY (%(ids)s::uuid[]) AND object IS NULL AND length(response) <= {SMALL_RESULT_BYTES}
+        """,
+        {"ids": array(ids)},
+    )
+    found: dict[str, bytes] = dict(rows)
+    return list(map(found.get, ids))
 
 
 async def _read_row(spool: Spool, tenant: str | None, task_id: str, column: str, table: str) -> tuple[Any, ...]:

@@ -85,8 +85,7 @@ class Spans:
             try:
                 await app(scope, receive, noting)
             finally:
-                # POST /tasks is served without the router.
-                route = getattr(scope.get("route"), "path", "/tasks" if scope["path"] == "/tasks" else None)
+                route = getattr(scope.get("route"), "path", None)
                 span.update_name(f"{name} {route}" if route else name)
                 span.set_attributes(_given({"http.route": route, "http.response.status_code": status}))
                 finish(span, None if status and status < 500 else str(status or "no_response"))

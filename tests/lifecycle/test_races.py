@@ -51,7 +51,7 @@ async def test_batches_that_overlap_in_any_order_do_not_deadlock(spool):
 async def test_a_locked_row_neither_stalls_a_renewal_nor_looks_lost(spool):
     locked, cancelled, *rest = ids = await submit_tasks(spool, 1000)
     await claim(spool, ids)
-    await cancel(spool, None, [cancelled])
+    await cancel(spool, None, cancelled)
     with other_session(spool) as session:
         session.execute("SELECT FROM llmspool.tasks WHERE id = %s FOR UPDATE", [locked])
         assert await renew(spool, ids) == [(cancelled, 1)]
@@ -62,12 +62,26 @@ async def test_cancels_that_share_a_transaction_are_each_judged_alone(spool):
     queued, running, succeeded = await submit_tasks(spool, 3)
     await claim(spool, [running])
     await report(spool, await claim(spool, [succeeded]), answer())
-    assert [type(each) for each in await cancel(spool, "another", [queued, succeeded])] == [NotFound, NotFound]
+    cancel_as = Context(spool).cancel
+    with pytest.raises(NotFound):
+        await cancel_as("another", queued)
 
-    *cancelled, late, missing = await cancel(spool, "default", [queued, running, queued, succeeded, FIRST_ID])
+    cancels = (cancel_as("default", each) for each in (queued, running, queued, succeeded, FIRST_ID))
+    *cancelled, late, missing = await asyncio.gather(*cancels, return_exceptions=True)
     assert [(task.id, task.status) for task in cancelled] == [(each, "cancelled") for each in (queued, running, queued)]
     assert (type(late), type(missing)) == (Conflict, NotFound)
     assert spool.deployment.sql("SELECT job_id::text FROM attempts WHERE outcome = 'aborted'") == [(running,)]
+
+
+async def test_a_locked_task_holds_up_only_its_own_cancel(spool):
+    locked, free = await submit_tasks(spool, 2)
+    cancel_as = Context(spool).cancel
+    with other_session(spool) as session:
+        session.execute("SELECT FROM llmspool.tasks WHERE id = %s FOR UPDATE", [locked])
+        waiting, other = (asyncio.create_task(cancel_as("default", each)) for each in (locked, free))
+        assert (await other).status == "cancelled"
+        await until_blocked(spool)
+    assert (await waiting).status == "cancelled"
 
 
 async def test_reads_that_share_a_statement_each_get_their_own_task(spool):

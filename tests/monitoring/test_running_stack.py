@@ -196,6 +196,8 @@ def test_the_callers_sampling_holds_and_a_missing_or_bad_header_starts_a_trace(s
     assert collector.trace(unsampled) == []
     routes = {span.attributes.get("http.route") for span in collector.spans}
     assert "/tasks/{id}" in routes
+    stack.api.expect(200, "GET", f"/tasks/{stack.api.run()['id']}", headers=traceparent(poll := secrets.token_hex(16)))
+    assert eventually(lambda: collector.trace(poll))[0].name == "GET /tasks/{id}"
     assert not routes & {"/metrics", "/readyz"}
 
 
