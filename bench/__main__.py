@@ -21,6 +21,8 @@ if unknown := set(arguments.scenarios) - set(SCENARIOS):
 
 results = {name: [] for name in arguments.scenarios or SCENARIOS}
 with running_rig() as rig:
+    for _ in range(2):  # A new broker has yet to compile its code, and a new PostgreSQL to lay out its log.
+        pipelines.bulk_to_topic(rig)
     for turn in range(arguments.runs):  # In turns, so that a slow spell of the machine falls on all alike.
         for name, runs in results.items():
             if turn == 0 or name not in RUN_ONCE:

@@ -49,7 +49,7 @@ _STORE = """
             CASE WHEN calls > 0 THEN at + interval '9 s' END, calls, greatest(calls, 1), 450, tenant, status, 'default',
             model, 110, CASE WHEN n %% 2 = 0 THEN 'order-' || n END, CASE WHEN status = 'failed' THEN error END,
             CASE WHEN status = 'failed' THEN 'HTTP 500: The server had an error while processing request ' || n END,
-            CASE WHEN n %% 7 = 0 AND NOT queued THEN 'key-' || n %% 700 END, n, n %% 14 = 0
+            CASE WHEN n %% 7 = 0 AND calls > 0 THEN 'key-' || n %% 700 END, n, n %% 14 = 0
         FROM given
     ), requests AS (
         INSERT INTO task_requests (task_id, metadata, body)

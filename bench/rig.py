@@ -29,7 +29,8 @@ def prompts(count: int, size: int = 900) -> list[str]:
 class Rig:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.postgres, self.kafka, self.model = Postgres(folder), Kafka(folder), Scripted(folder)
+        self.postgres = Postgres(folder, track_commit_timestamp="on")
+        self.kafka, self.model = Kafka(folder), Scripted(folder)
 
     @contextlib.contextmanager
     def deployment(self, **settings: Any) -> Iterator[Throwaway]:

@@ -1,13 +1,11 @@
 """Many calls at once, latency under load, and full tables."""
 
-import contextlib
 import itertools
 import time
 from collections.abc import Iterator
 
 import orjson
 import psutil
-import psycopg
 
 from bench.console import store_tasks
 from bench.load import encode, send_all
@@ -32,23 +30,10 @@ def many_slow_calls(rig: Rig) -> Figures:
         return figures | {"steady tasks/s": 40_000 / (last - first).total_seconds()}
 
 
-@contextlib.contextmanager
-def _commits_timed(rig: Rig) -> Iterator[None]:
-    def restart_with(value: str) -> None:
-        with psycopg.connect(rig.postgres.url, autocommit=True) as connection:
-            connection.execute(f"ALTER SYSTEM SET track_commit_timestamp = {value}")
-        rig.postgres.stop()
-        rig.postgres.start()
-
-    restart_with("on")
-    yield
-    restart_with("off")
-
-
 def half_load(rig: Rig) -> Figures:
     """15 s of single POSTs at half the rate of single_posts: from when each was due to its answer's commit."""
     rate = single_posts(rig)["tasks/s"] / 2
-    with _commits_timed(rig), rig.deployment(concurrency=SLOTS) as spool:
+    with rig.deployment(concurrency=SLOTS) as spool:
         run(rig, spool, singles(spool, [{"prompt": prompt} for prompt in prompts(2000)]), 64)
         texts, started = prompts(int(rate * 15)), time.time() + 0.1
 

@@ -37,7 +37,8 @@ class _Server(Process):
 class Postgres:
     """Keeps its files in `data_dir/postgres`."""
 
-    def __init__(self, data_dir: Path, port: int | None = None) -> None:
+    def __init__(self, data_dir: Path, port: int | None = None, **settings: str) -> None:
+        self._settings = SETTINGS | settings
         self._data_dir = data_dir.absolute()
         self._cluster = self._data_dir / "postgres"
         self._password_path = self._data_dir / "secrets" / "postgres-password"
@@ -63,7 +64,7 @@ class Postgres:
             *unprivileged.command_prefix(),
             programs / "postgres",
             *("-D", self._cluster, "-p", str(self.port)),
-            *(f"--{name}={value}" for name, value in SETTINGS.items()),
+            *(f"--{name}={value}" for name, value in self._settings.items()),
         ]
         self.process.end_leftover()
         self._release_zombies_lock()
