@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import os
 import statistics
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import httpx
 
-from bench.rig import Rig
+from bench.rig import Rig, seconds_for
 from bench.scenarios import Figures
 from cli.stack.throwaway import Throwaway
 from llmspool.db.database import Database
@@ -115,10 +114,7 @@ def _pages(spool: Throwaway, admin: bool) -> Iterator[tuple[str, list[str]]]:
 
 
 def _milliseconds(browser: httpx.Client, paths: list[str]) -> float:
-    started = time.perf_counter()
-    for path in paths:
-        browser.get(f"/console/{path}").raise_for_status()
-    return (time.perf_counter() - started) * 1000
+    return seconds_for(lambda: [browser.get(f"/console/{path}").raise_for_status() for path in paths]) * 1000
 
 
 def time_pages(spool: Throwaway) -> Figures:
