@@ -59,10 +59,11 @@ class Transaction:
         """Returns the number of rows changed."""
         return (await self._connection.execute(statement, parameters, prepare=prepare)).rowcount
 
-    async def avoid_dead_entries(self) -> None:
-        """Before reading an index whose entries come and go by the thousand each second.
+    async def avoid_bitmap_scans(self) -> None:
+        """For reading one end of an index, or one whose entries come and go by the thousand each second.
 
-        Only a plain index scan marks dead entries. A bitmap scan would visit their rows again each time.
+        With stale statistics, a bitmap scan would fetch every row and sort them. Nor does it mark dead entries,
+        so it would visit their rows again each time.
         """
         await self.execute("SET LOCAL enable_bitmapscan = off")
 
@@ -104,13 +105,18 @@ class Database:
                 raise
             await tx.execute("COMMIT")
 
+    @contextlib.asynccontextmanager
+    async def transaction_by_index(self) -> AsyncIterator[Transaction]:
+        async with self.transaction() as tx:
+            await tx.avoid_bitmap_scans()
+            yield tx
+
     async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
         async with self.single_statement() as tx:
             return await tx.fetch(statement, parameters)
 
     async def fetch_by_index(self, statement: str, parameters: Parameters = None) -> list[Row]:
-        async with self.transaction() as tx:
-            await tx.avoid_dead_entries()
+        async with self.transaction_by_index() as tx:
             return await tx.fetch(statement, parameters)
 
     async def prove_writable(self) -> None:

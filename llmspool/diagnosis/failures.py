@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from llmspool.db.database import Database
 from llmspool.diagnosis.evidence import Receiver
 from llmspool.diagnosis.model_activity import PRESENT_SECONDS, SAMPLE, error_label, per_second
-from llmspool.diagnosis.readings import MOST_COUNTED, DeadLetters, sampling
+from llmspool.diagnosis.readings import MOST_COUNTED, DeadLetters
 
 MOST_RECEIVERS = 10
 _RECENT = f"""
@@ -17,7 +17,7 @@ _RECENT = f"""
 
 async def read_receivers(db: Database, window: float) -> list[Receiver]:
     """From the latest attempts, and from the retries to come, which a busy receiver cannot crowd out."""
-    async with sampling(db) as tx:
+    async with db.transaction_by_index() as tx:
         rows = await tx.fetch(
             f"""
             WITH seen AS MATERIALIZED (
@@ -66,7 +66,7 @@ async def read_receivers(db: Database, window: float) -> list[Receiver]:
 
 
 async def read_webhook_rate(db: Database) -> float:
-    async with sampling(db) as tx:
+    async with db.transaction_by_index() as tx:
         rows = await tx.fetch(
             f"SELECT date_part('epoch', now() - finished_at) FROM ({_RECENT}) AS recent WHERE outcome = 'succeeded'",
             {"window": PRESENT_SECONDS},
@@ -76,7 +76,7 @@ async def read_webhook_rate(db: Database) -> float:
 
 async def read_new_dead_letters(db: Database, window: float) -> list[DeadLetters]:
     """Of a long list, it looks at the tasks last submitted."""
-    async with sampling(db) as tx:
+    async with db.transaction_by_index() as tx:
         rows = await tx.fetch(
             f"""
             SELECT model, error_type, count(*) FROM (

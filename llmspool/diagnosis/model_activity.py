@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from llmspool.db.database import Transaction
 from llmspool.diagnosis.evidence import Latency, ModelEvidence
-from llmspool.diagnosis.readings import MOST_COUNTED, sampling
+from llmspool.diagnosis.readings import MOST_COUNTED
 from llmspool.models.overview import read_overview
 from llmspool.models.state import ModelState
 from llmspool.spool import Spool
@@ -40,7 +40,7 @@ def per_second(ages: Sequence[float]) -> float:
 
 async def read_models(spool: Spool, window: float) -> list[ModelEvidence]:
     overviews = [await read_overview(spool, name) for name in spool.settings.models]
-    async with sampling(spool.db) as tx:
+    async with spool.db.transaction_by_index() as tx:
         arrivals = await _read_arrivals(tx, min(spool.settings.diagnosis_wait_seconds, PRESENT_SECONDS))
         models = [
             ModelEvidence(

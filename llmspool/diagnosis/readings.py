@@ -3,9 +3,7 @@
 For consumer lag, see `GroupObserver.lag`.
 """
 
-import contextlib
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
 from typing import Any
 
 from pydantic import BaseModel
@@ -55,14 +53,6 @@ class DeadLetters(BaseModel):
     count: int
 
 
-@contextlib.asynccontextmanager
-async def sampling(db: Database) -> AsyncIterator[Transaction]:
-    """For reading one end of an index. With stale statistics, a bitmap scan would fetch every row and sort them."""
-    async with db.transaction() as tx:
-        await tx.avoid_dead_entries()
-        yield tx
-
-
 async def read_backlogs(spool: Spool) -> list[Backlog]:
     """Every configured queue of tasks, and any other that has some."""
     return await _read_backlogs(spool.db, spool.tasks)
@@ -96,7 +86,7 @@ async def count_failed_webhooks(db: Database) -> int:
 
 async def read_outbox(db: Database) -> Outbox:
     """Past the rows that it counts, it goes by their ids, which are drawn one after another."""
-    async with sampling(db) as tx:
+    async with db.transaction_by_index() as tx:
         [(due, age, refused)] = await tx.fetch(
             f"""
             WITH due AS MATERIALIZED (
@@ -145,7 +135,7 @@ async def _reports(db: Database, role: str) -> list[dict[str, Any]]:
 
 async def _read_backlogs(db: Database, kind: JobKind) -> list[Backlog]:
     counts: dict[str, defaultdict[str, Counter[str]]] = {queue.name: defaultdict(Counter) for queue in kind.queues}
-    async with sampling(db) as tx:
+    async with db.transaction_by_index() as tx:
         rows = await tx.fetch(
             """
             SELECT queue, state, reason, sum(count)::bigint FROM llmspool.job_counts

@@ -48,8 +48,7 @@ def with_groups(kind: JobKind) -> str:
 
 async def release_held(db: Database, kind: JobKind) -> None:
     """Dispatches each group's oldest held jobs, as far as its window has room."""
-    async with db.transaction() as tx:
-        await tx.avoid_dead_entries()
+    async with db.transaction_by_index() as tx:
         rows = await tx.fetch(
             f"""
             {with_groups(kind)}

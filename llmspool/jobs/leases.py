@@ -105,8 +105,7 @@ async def renew(db: Database, kind: JobKind, jobs: Sequence[Reference], lease_se
 
 async def expire_leases(db: Database, kind: JobKind, settings: Settings) -> int:
     """Records each call as lost and dispatches its job again, unless that has been lost too often."""
-    async with db.transaction() as tx:
-        await tx.avoid_dead_entries()
+    async with db.transaction_by_index() as tx:
         expired = await tx.fetch(
             f"""
             SELECT id, losses + 1 FROM {kind.table} WHERE status = 'running' AND lease_until < now()

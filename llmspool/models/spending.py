@@ -34,7 +34,7 @@ async def read_load(
     caps = {owner: cap for owner, cap in owners if cap.spending_cap is not None and model.input_price is not None}
     if not (caps or tenants or model.concurrency):
         return Load(Counter(), None, {})
-    await tx.avoid_dead_entries()
+    await tx.avoid_bitmap_scans()
     # One statement: a call that ends moves from the reserved to the spent, and must be seen in one of them.
     [(running, spending)] = await tx.fetch(
         """

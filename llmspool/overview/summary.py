@@ -85,8 +85,7 @@ async def overview_of_all(spool: Spool, window: int) -> Overview:
 
 async def overview_of_tenant(spool: Spool, tenant: Tenant, window: int) -> TenantOverview:
     own = "FROM llmspool.tasks WHERE tenant = %(tenant)s"
-    async with spool.db.transaction() as tx:
-        await tx.avoid_dead_entries()
+    async with spool.db.transaction_by_index() as tx:
         [(unfinished, running, dead_letters, oldest)] = await tx.fetch(
             f"""
             SELECT (SELECT coalesce(sum(count), 0)::bigint FROM llmspool.unfinished_counts WHERE tenant = %(tenant)s),
