@@ -40,6 +40,8 @@ _PHONE_SHAPES = re.compile(
 # Its end would be taken for an IP address.
 _PAIRS_ABROAD = re.compile(r"\+[1-9]\d{0,2}(?: \d{1,4})? \d\d(?:\.\d\d){3}(?![\d.]\d)")
 _CARD_SHAPE = re.compile(rf"(?<!\d)\d{{4}}({_GAP})\d{{4}}\1\d{{4}}\1\d{{4}}(?!\d)")
+_CARD_IN_CELLS = re.compile(r"(?<!\d)(?=([2-6]\d{3}\t(?:\d{4}\t\d{4}\t\d{4}|\d{6}\t\d{5}))(?!\d))")
+_PHONE_LABEL = re.compile(r"(?:tel|ph|phone|mob|mobile|cell|fax|call|whatsapp)\Z", re.IGNORECASE)
 _IDS: list[tuple[str, Callable[[str], bool]]] = [
     (rf"\d{{3}}{_GAP}\d\d{_GAP}\d{{4}}", bool),  # United States
     (r"\d{6} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]", bool),  # China
@@ -68,6 +70,8 @@ def _emails(text: str) -> Iterator[Span]:
 
 def _cards(text: str) -> Iterator[Span]:
     """Among the groups of a longer run too, as when the expiry date follows."""
+    if "\t" in text:  # Any other run of cells is more likely a table.
+        yield from (each.span(1) for each in _CARD_IN_CELLS.finditer(text) if luhn.is_valid(_digits_of(each[1])))
     for number in _NUMBER.finditer(text) if _DIGITS.search(text) else ():
         if len(number[0]) < 13 or _FRACTION.fullmatch(number[0]):
             continue
@@ -91,7 +95,7 @@ def _phones(regions: tuple[str, ...], text: str) -> Iterator[Span]:
         start, end = number.span()
         yield from (match.span() for match in _PHONE_SHAPES.finditer(text, start, end))
         # With its neighbours, by which the library knows a part of a word or a price.
-        before = max(start - 1, 0)
+        before = start if _PHONE_LABEL.search(text, max(start - 8, 0), start) else max(start - 1, 0)
         around = text[before : end + 1]
         found = (_dialable_cached if len(around) < 40 else _dialable)(around, regions)
         yield from ((before + first, before + last) for first, last in found)
