@@ -363,6 +363,22 @@ tests:
               summary: "Webhooks were given up on in the last 30 minutes."
               runbook: docs/runbook.md#llmspoolwebhooksgivenup
 
+  - name: LlmspoolPipelineBlocked
+    interval: 1m
+    input_series:
+      - { series: 'llmspool_pipeline_blocked{pipeline="triage",instance="api"}', values: 0x10 1x20 }
+      - { series: 'llmspool_pipeline_blocked{pipeline="triage",instance="relay"}', values: 0x10 1x20 }
+      - { series: 'llmspool_pipeline_blocked{pipeline="submit",instance="api"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: LlmspoolPipelineBlocked, eval_time: 15m }
+      - alertname: LlmspoolPipelineBlocked
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: critical, pipeline: triage }
+            exp_annotations:
+              summary: "The pipeline triage is blocked, and makes no tasks."
+              runbook: docs/runbook.md#llmspoolpipelineblocked
+
   - name: LlmspoolApiErrors
     interval: 1m
     input_series:

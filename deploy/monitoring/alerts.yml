@@ -197,6 +197,14 @@ groups:
           summary: "Webhooks were given up on in the last 30 minutes."
           runbook: docs/runbook.md#llmspoolwebhooksgivenup
 
+      - alert: LlmspoolPipelineBlocked
+        expr: max by (namespace, pipeline) (llmspool_pipeline_blocked) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "The pipeline {{ $labels.pipeline }} is blocked, and makes no tasks."
+          runbook: docs/runbook.md#llmspoolpipelineblocked
+
       - alert: LlmspoolApiErrors
         expr: |-
           sum by (namespace) (rate(llmspool_http_responses_total{status=~"5.."}[5m]))

@@ -13,6 +13,8 @@ from llmspool.spool import Spool
 REPORT_HOLDS_SECONDS = 45
 _FRESH = f"> now() - interval '{REPORT_HOLDS_SECONDS} seconds'"
 
+State = Literal["running", "paused", "waiting", "stopped"]
+
 
 class PipelineWait(BaseModel):
     reason: str = Field(
@@ -25,7 +27,7 @@ class PipelineWait(BaseModel):
 
 class PipelineOverview(BaseModel):
     name: str = Field(examples=["triage"])
-    state: Literal["running", "paused", "waiting", "stopped"] = Field(description="`stopped`: no worker reads it.")
+    state: State = Field(description="`stopped`: no worker reads it.")
     waiting: PipelineWait | None
     tenant: str = Field(examples=["support"])
     source: str = Field(examples=["support.tickets"])

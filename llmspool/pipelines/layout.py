@@ -18,6 +18,10 @@ class Pipeline(NamedTuple):
     config: PipelineSettings | None = None  # The built-in one has none.
     optional: bool = False  # Nobody asked for it, so its topics and rights may be missing.
 
+    def is_unused_for(self, waiting_reason: str) -> bool:
+        """Few deployments use the submit topic, and it need not exist."""
+        return self.optional and waiting_reason in ("no_source", "kafka_rights")
+
     @property
     def outputs(self) -> list[str]:
         routes = self.config.routes if self.config else []

@@ -3,10 +3,12 @@
 import asyncio
 from collections import Counter
 from functools import partial
+from typing import get_args
 
 from llmspool.diagnosis.readings import read_backlogs, read_dead_letters, read_outbox, read_webhook_backlog
 from llmspool.kafka.offsets import GroupObserver
 from llmspool.models.overview import read_overview
+from llmspool.pipelines import control
 from llmspool.spool import Spool
 from llmspool.telemetry.instruments import Gauge, Labels, Readings
 from llmspool.telemetry.metrics import TASK_ERRORS, error_label
@@ -33,6 +35,9 @@ LAG = Gauge("consumer_lag", "Messages beyond the workers' committed offsets.", "
 MODEL_STATE = Gauge("model_state", "1 for the state that the model is in.", "model", "state")
 SPENT = Gauge("model_spent", "Spent in the present period, possibly billed calls included.", "model")
 SPENDING_CAP = Gauge("model_spending_cap", "The most that may be spent in a period.", "model")
+PIPELINE_STATE = Gauge("pipeline_state", "1 for the state that the pipeline is in.", "pipeline", "state")
+PIPELINE_LAG = Gauge("pipeline_lag", "Source records still to be read, as workers last saw.", "pipeline")
+PIPELINE_BLOCKED = Gauge("pipeline_blocked", "1 while the pipeline waits for something to be mended.", "pipeline")
 
 
 def shared_sources(spool: Spool, *, with_spending: bool) -> list[Source]:
@@ -47,6 +52,7 @@ async def _read_spool(spool: Spool, with_spending: bool) -> Readings:
     outbox = await read_outbox(spool.db)
     readings: Readings = {OUTBOX: {(): outbox.due}, OUTBOX_OLDEST: {(): outbox.oldest_due_seconds}}
     readings |= await _read_backlog(spool) | await _read_dead_letters(spool) | await _read_models(spool)
+    readings |= await _read_pipelines(spool)
     return {gauge: each for gauge, each in readings.items() if with_spending or gauge not in (SPENT, SPENDING_CAP)}
 
 
@@ -75,6 +81,20 @@ async def _read_models(spool: Spool) -> Readings:
         SPENT: {(each.name,): each.spent for each in models},
         SPENDING_CAP: {(each.name,): each.spending_cap for each in models if each.spending_cap is not None},
     }
+
+
+async def _read_pipelines(spool: Spool) -> Readings:
+    readings: Readings = {PIPELINE_STATE: {}, PIPELINE_LAG: {}, PIPELINE_BLOCKED: {}}
+    for pipeline in spool.topics.pipelines.values():
+        overview = await control.read_overview(spool.db, pipeline)
+        for state in get_args(control.State):
+            readings[PIPELINE_STATE][pipeline.name, state] = state == overview.state
+        readings[PIPELINE_LAG][(pipeline.name,)] = overview.lag
+        reason = overview.waiting and overview.waiting.reason
+        readings[PIPELINE_BLOCKED][(pipeline.name,)] = bool(
+            reason and not (reason == "tenant_cap" or pipeline.is_unused_for(reason))
+        )
+    return readings
 
 
 class _Lag:

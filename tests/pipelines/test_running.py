@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from cli.main import app
 from cli.stack.throwaway import KINDS
 from tests.harness import eventually, unique
+from tests.monitoring.collector import Scrape
 from tests.pipelines.conftest import EXAMPLES, example_pipelines, script
 from tests.pipelines.registry import Registry, avro_order
 
@@ -151,10 +152,17 @@ def test_nothing_unredacted_is_kept_or_sent(piped, scripted):
 def test_a_pipeline_waits_for_its_tenant_its_allow_list_and_its_cap(piped, scripted):
     piped.send("in.capped", *({"body": unique()} for _ in range(7)))
     piped.until_pipeline("capped", reason="no_tenant")
+    [api] = piped.running("api")
+    eventually(lambda: Scrape.of(api)("pipeline_blocked", pipeline="capped") == 1)
     piped.admin.expect(201, "POST", "/admin/tenants", json={"name": "small", "max_unfinished": 3, "lanes": ["batch"]})
     piped.until_pipeline("capped", reason="not_allowed", tasks=0)
     piped.admin.expect(200, "PATCH", "/admin/tenants/small", json={"lanes": None})
     piped.until_pipeline("capped", state="waiting", reason="tenant_cap", tasks=3, lag=4)
+    now = eventually(lambda: (now := Scrape.of(api))("pipeline_lag", pipeline="capped") == 4 and now)
+    assert (now("pipeline_state", pipeline="capped", state="waiting"), now("pipeline_blocked", pipeline="capped")) == (
+        1,
+        0,
+    )
     scripted.open_gate("small")
     piped.events("out.capped", 7, status="succeeded", tenant="small")
     piped.until_pipeline("capped", state="running", lag=0)

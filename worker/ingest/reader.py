@@ -147,10 +147,7 @@ class Reader:
             blocked, details = Blocked(getattr(error, "reason", "object_store"), str(error)), {"detail": str(error)}
         else:
             blocked, details = Blocked("error", f"{type(error).__name__}; see the worker's log."), log.describe(error)
-        # Few deployments use the submit topic, and it need not exist. A pause is no news either.
-        quiet = blocked.reason == "paused" or (
-            self.pipeline.optional and blocked.reason in ("no_source", "kafka_rights")
-        )
+        quiet = blocked.reason == "paused" or self.pipeline.is_unused_for(blocked.reason)
         reason, logged_at = self._logged
         if not quiet and (reason != blocked.reason or time.monotonic() > logged_at + 60):
             self._logged = blocked.reason, time.monotonic()
