@@ -18,7 +18,7 @@ KEYS = {"api_key": "key-of-the-released-data", "admin_key": "admin-of-the-releas
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("revision_*.json")), ids=lambda path: path.stem)
 def test_stored_tasks_read_the_same_and_the_unfinished_end(deploy, scripted, path):
     stored = json.loads(path.read_text())
-    spool = deploy(migrate=False, topic_prefix="released", lease_seconds=1.5, **KEYS)
+    spool = deploy(migrate=False, topic_prefix="released", lease_seconds=1.5, retention_days=36_500, **KEYS)
     spool.create_database()
     command.upgrade(alembic_config(spool.settings), path.stem.removeprefix("revision_"))
     for table, rows in stored["tables"].items():
@@ -41,6 +41,22 @@ def test_stored_tasks_read_the_same_and_the_unfinished_end(deploy, scripted, pat
     scripted.open_gate("released")
     assert spool.api.wait(tasks["running"])["status"] == "succeeded"
     assert spool.api.outcomes(tasks["running"]) == ["lost", "succeeded"]
+    if "batches" in stored["tables"]:
+        check_threads_batches_and_events(spool, scripted, tasks)
+
+
+def check_threads_batches_and_events(spool, scripted, tasks):
+    assert spool.api.wait(tasks["second turn"])["status"] == "succeeded"
+    assert "first turn" in scripted.calls("second turn")[-1]["body"]
+    [batch] = eventually(lambda: [each for each in spool.api.get("/v1/batches").json()["data"] if each["completed_at"]])
+    assert spool.api.get(f"/v1/files/{batch['output_file_id']}/content").text.count('"status_code":200') == 2
+    messages = eventually(lambda: len(found := spool.messages(spool.topics.results)) >= 3 and found)
+    events = {(each.key(), (event := json.loads(each.value()))["type"], event.get("pipeline")) for each in messages}
+    assert events == {
+        (b"announced", "task.succeeded", None),
+        (b"a key", "task.succeeded", "triage"),
+        (b"a key", "task.decision", "triage"),
+    }
 
 
 def test_a_migration_gives_way_to_a_running_transaction_rather_than_deadlock(deploy):
