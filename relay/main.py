@@ -23,8 +23,13 @@ async def main(role: Role) -> None:
     spool = role.spool
     publisher, leases, lost = Publisher(spool), ExpiredLeases(spool), LostMessages(spool)
     retention = Retention(spool)
-    publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.02, vital=True)
+    publishing = Loop("publish", publisher.publish_due, interval=POLL_SECONDS, pace=0.005, vital=True)
     releasing = Loop("release held jobs", partial(release_held_jobs, spool), interval=1, pace=0.05, vital=True)
+
+    def on_outbox_filled(_hints: list[str]) -> None:
+        publisher.expect_rows()
+        publishing.wake()
+
     async with (
         in_background(
             publishing.run(),
@@ -39,7 +44,7 @@ async def main(role: Role) -> None:
             Loop("forget old keys", retention.sweep_idempotency_keys, interval=retention.interval).run(),
             Loop("delete loose objects", retention.sweep_objects, interval=retention.interval).run(),
             Loop("fold counts", retention.sweep_counts, interval=retention.interval).run(),
-            spool.db.signals.listen({Signal.OUTBOX_FILLED: publishing.wake, Signal.ROOM_FOR_HELD: releasing.wake}),
+            spool.db.signals.listen({Signal.OUTBOX_FILLED: on_outbox_filled, Signal.ROOM_FOR_HELD: releasing.wake}),
         ),
         role.serving(health_app(spool.db, {"kafka": publisher.reaches_kafka})),
     ):

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from llmspool.db.database import Transaction
 from llmspool.kafka.clients import new_producer
-from llmspool.outbox.store import MAX_TAKEN_BYTES, Outgoing, put_back, seconds_until_due, take_due
+from llmspool.outbox.store import MAX_TAKEN_BYTES, Outgoing, look_ahead, put_back, take_due
 from llmspool.results.sizes import smaller
 from llmspool.spool import Spool
 from llmspool.telemetry import log, tracing
@@ -18,7 +18,7 @@ from relay.published import count_published, with_span
 
 BATCH = 2000
 # A broker's work is mostly per request and partition, so under load it pays to gather more for each.
-BUSY_BATCH, BUSY_PAUSE_SECONDS = 20, 0.04
+PAUSE_PER_MESSAGE_SECONDS, LONGEST_PAUSE_SECONDS = 0.004, 0.02
 METADATA_TIMEOUT_SECONDS = 3
 METADATA_MAX_AGE_SECONDS = 5
 
@@ -32,25 +32,32 @@ class Publisher:
         self._partitioner = Partitioner(spool)
         self._topics: dict[str, int] = {}  # With the number of partitions.
         self._topics_read_at: float | None = None
+        self._expects_rows = False
 
     def reaches_kafka(self) -> bool:
         return self._topics_read_at is not None
+
+    def expect_rows(self) -> None:
+        """Without this, a round starts with a cheap look at whether any is due."""
+        self._expects_rows = True
 
     async def publish_due(self) -> float | None:
         """Returns the seconds until more is due."""
         try:
             await self._read_topics_if_stale()
+            expected, self._expects_rows = self._expects_rows, False
+            ahead = None if expected else await look_ahead(self._spool.db)
+            if ahead and not ahead.any_due:
+                return ahead.seconds_until_more
             async with self._spool.db.transaction() as tx:
-                rows = await take_due(tx, BATCH)
-                if not rows:
-                    return await seconds_until_due(tx)
-                await put_back(tx, await self._produce(tx, rows))
-                if sum(len(row.payload) for row in rows) >= MAX_TAKEN_BYTES:
-                    return 0
-                if len(rows) < BUSY_BATCH:
-                    return await seconds_until_due(tx)
-            if len(rows) < BATCH:
-                await asyncio.sleep(BUSY_PAUSE_SECONDS)
+                if rows := await take_due(tx, BATCH):
+                    await put_back(tx, await self._produce(tx, rows))
+            if not rows:  # Another relay has them.
+                return ahead.seconds_until_more if ahead else 0
+            if len(rows) == 1:  # A signal cuts this rest short.
+                return LONGEST_PAUSE_SECONDS
+            if len(rows) < BATCH and sum(len(row.payload) for row in rows) < MAX_TAKEN_BYTES:
+                await asyncio.sleep(min(len(rows) * PAUSE_PER_MESSAGE_SECONDS, LONGEST_PAUSE_SECONDS))
             return 0
         except KafkaException as error:
             if _is_fatal(error):

@@ -9,11 +9,9 @@ import httpx
 import orjson
 from opentelemetry.trace import SpanKind
 
-from llmspool.deliveries.kind import DeliveryDetails
 from llmspool.jobs.kind import JobKind
 from llmspool.jobs.outcomes import Claim, Failure, NotCalled, Origin, Outcome, Success
 from llmspool.spool import Spool
-from llmspool.tasks.kind import TaskDetails
 from llmspool.telemetry.spans import Spans, finish, job_attributes, position_attributes, traceparent_of
 from worker.calls import Caller
 from worker.providers.completion import as_count, as_object
@@ -85,8 +83,8 @@ class TracedCaller(Caller):
     def _describe(self, claim: Claim) -> tuple[str, dict[str, Any]]:
         if not self.model:
             attributes = {"http.request.method": "POST", "http.request.resend_count": claim.attempt - 1 or None}
-            return "POST", attributes | _server(DeliveryDetails._make(claim.details).url)
-        model, task = self._settings.models[self.model], TaskDetails._make(claim.details)
+            return "POST", attributes | _server(claim.details.url)
+        model, task = self._settings.models[self.model], claim.details
         provider = provider_of(model)
         request = _parsed(task.body if self._processing.is_recording() else b"")
         operation = "embeddings" if "input" in request else "chat"

@@ -24,6 +24,8 @@ from worker.leases import Call, Leases
 from worker.offsets import Received
 
 STARTS_PER_TURN = 32
+# Webhooks end a few at a time, and nobody waits for their outcomes.
+UNPAID_LINGER_SECONDS = 0.03
 
 CALLS = Gauge("calls_in_progress", "This worker's calls, until their outcomes are stored.", "kind")
 SLOTS = Gauge("call_slots", "How many calls this worker makes at once, at most.", "kind")
@@ -63,7 +65,7 @@ class Calls:
         self._id_field = f"{kind.noun}_id"
         self._loop = asyncio.get_running_loop()
         self._unstarted: deque[tuple[Call, Coroutine[None, None, None]]] = deque()
-        self._outcomes = Batcher(self._store)
+        self._outcomes = Batcher(self._store, 0 if kind.billable else UNPAID_LINGER_SECONDS)
         self._running: dict[Call, asyncio.Task[None]] = {}
         slots = spool.settings.concurrency if kind is spool.tasks else spool.settings.webhook_concurrency
         scrape.meters[CALLS, (kind.noun,)] = lambda: len(self.leases.calls)
@@ -135,7 +137,7 @@ class Calls:
         return [None] * len(reports)
 
     def _log(self, report: Report) -> None:
-        claim, outcome, origin, seconds, model = report
+        claim, outcome, origin = report.claim, report.outcome, report.origin
         log.write(
             {
                 "time": datetime.now(UTC),
@@ -148,8 +150,8 @@ class Calls:
                 "group": self._spool.topics.worker_group,
                 "run": claim.run,
                 "attempt": claim.attempt,
-                "model": model,
-                "duration_ms": int(seconds * 10_000) / 10,
+                "model": report.model,
+                "duration_ms": int(report.seconds * 10_000) / 10,
                 "outcome": outcome.name,
                 "http_status": outcome.http_status,
                 "error_type": outcome.error_type,

@@ -153,7 +153,7 @@ class JobConsumer:
                 log.now_and_then("kafka reported an error", reason=error.str())
                 continue
             origin = Origin(message.topic(), message.partition(), message.offset())  # type: ignore[arg-type]
-            if (progress := self._partitions.get(origin[:2])) is None:
+            if (progress := self._partitions.get((origin.topic, origin.partition))) is None:
                 continue  # Revoked since it was fetched.
             progress.add(origin.offset)
             payload = message.value() or b""

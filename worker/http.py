@@ -1,6 +1,6 @@
-"""Outgoing HTTP, on aiohttp's connections and response parser.
+"""Outgoing HTTP. aiohttp opens the connections, and httptools reads the replies.
 
-Its sessions are left out: their cookies, redirects and request objects cost more than all the rest of a task.
+aiohttp's sessions and streams are left out: they cost more than all the rest of a task.
 """
 
 import asyncio
@@ -9,41 +9,33 @@ import email.utils
 import math
 import ssl
 import time
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 import aiohttp
 import httpx
 import yarl
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 
 from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
 from llmspool.settings import SettingError, Settings
 from llmspool.telemetry import tracing
+from worker.http_connection import TIMED_OUT, Connection, RawHeaders, Reply
 
 CONNECT_TIMEOUT_SECONDS = 10
 # Shorter than servers keep theirs (5 s is common): a call sent as the server closes is a call in doubt.
 KEEP_ALIVE_SECONDS = 4
 MAX_RETRY_AFTER_SECONDS = 24 * 3600
-READ_AHEAD_BYTES = 32 * 1024  # aiohttp stops reading a connection with twice this waiting.
-MAX_HEADERS, MAX_HEADER_BYTES = 100, 8190
 JSON_HEADERS = {
     "content-type": "application/json",
     "accept-encoding": "identity",  # What is not compressed cannot unpack to more than its limit.
     "user-agent": f"llmspool/{version('llmspool')}",
 }
 _CONNECTING = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_SECONDS, sock_connect=CONNECT_TIMEOUT_SECONDS)
-
-RawHeaders = dict[bytes, bytes]  # Names are in lower case.
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: RawHeaders
-    body: bytes
-    whole: bool  # False if it passed the limit; `body` is then only its start.
 
 
 class NoReply(Exception):
@@ -78,7 +70,9 @@ class Destination:
         if proxy and url.scheme == "http":
             target = b"http://" + called.netloc + target
         self.proxied = proxy is not None
-        self.head = f"POST {target.decode()} HTTP/1.1\r\n{_lines(headers)}"
+        self.server = f"{url.scheme} {called.netloc!r} {url.raw_host!r} {proxy and proxy.url}"  # Shares connections.
+        self._start = f"POST {target.decode()} HTTP/1.1\r\n{_lines(headers)}"
+        self._headers: Mapping[str, str] | None = None
         self.route = aiohttp.ClientRequest(
             "POST",
             yarl.URL(str(called), encoded=True),
@@ -87,6 +81,11 @@ class Destination:
             proxy_headers=proxy_headers or None,
             server_hostname=url.raw_host.decode().removesuffix(".") if address else None,
         )
+
+    def head(self, headers: Mapping[str, str], length: int) -> bytes:
+        if headers != self._headers:  # A model's seldom change.
+            self._head, self._headers = f"{self._start}{_lines(headers)}".encode(), dict(headers)
+        return b"%bcontent-length: %d\r\n\r\n" % (self._head, length)
 
 
 def _lines(headers: Mapping[str, str]) -> str:
@@ -100,10 +99,12 @@ class HttpClient:
     """Follows no redirect, keeps no cookie and unpacks nothing."""
 
     def __init__(self, tls: ssl.SSLContext, socket_factory: Callable[[Any], Any] | None = None) -> None:
-        self._connector = aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=tls, socket_factory=socket_factory
-        )
+        self._connector = aiohttp.TCPConnector(limit=0, ssl=tls, socket_factory=socket_factory)
         self._memory = BodyMemory()
+        self._loop = asyncio.get_running_loop()
+        # By server. The last one used goes first, so that those left from a peak expire.
+        self._idle: defaultdict[str, list[Connection]] = defaultdict(list)
+        self._sweep: asyncio.TimerHandle | None = None
 
     async def post(
         self, destination: Destination, headers: Mapping[str, str], body: bytes, *, seconds: float, max_bytes: int
@@ -111,60 +112,94 @@ class HttpClient:
         """`seconds` bounds the whole exchange: a server that trickles bytes would never trip a read timeout."""
         if tracing.spans and (traceparent := tracing.spans.outgoing.get()):
             headers = {**headers, "traceparent": traceparent}
-        head = f"{destination.head}{_lines(headers)}content-length: {len(body)}\r\n\r\n".encode()
-        connection, deadline = None, asyncio.timeout(seconds)
+        head, now = destination.head(headers, len(body)), self._loop.time()
+        connection = self._take_idle(destination, now) or await self._open(destination, seconds)
         try:
-            async with deadline:
-                connection = await self._connector.connect(destination.route, [], _CONNECTING)
-                protocol, transport = connection.protocol, connection.transport
-                if protocol is None or transport is None or transport.is_closing():
-                    raise NoReply("Could not connect: the server hung up at once.", maybe_sent=False)
-                protocol.set_response_params(
-                    read_until_eof=True,
-                    auto_decompress=False,
-                    read_bufsize=READ_AHEAD_BYTES,
-                    max_field_size=MAX_HEADER_BYTES,
-                    max_headers=MAX_HEADERS,
-                )
-                transport.writelines((head, body))
-                reply = await self._read(protocol, max_bytes)
-            if reply.whole and not transport.get_write_buffer_size():
-                connection.release()
-            return reply
+            await connection.send(head, body, max_bytes, now + seconds)
+            if connection.body_bytes > SMALL_BYTES:
+                await self._read_large(connection, now + seconds)
+            outcome = connection.outcome
+        finally:
+            self._give_back(connection, destination)
+        if isinstance(outcome, Reply):
+            return outcome
+        if outcome == TIMED_OUT:
+            raise _timed_out(seconds, maybe_sent=True)
+        raise NoReply(f"The connection failed before the answer was whole: {outcome}.")
+
+    async def _read_large(self, connection: Connection, deadline: float) -> None:
+        counted = SMALL_BYTES
+        try:
+            async with asyncio.timeout_at(deadline):
+                while True:
+                    while (more := connection.body_bytes - counted) > 0:
+                        await self._memory.take(more)
+                        counted += more
+                    if connection.outcome is not None:
+                        return
+                    await connection.read_on()
+        except TimeoutError:
+            connection.end(TIMED_OUT)
+
+    async def _open(self, destination: Destination, seconds: float) -> Connection:
+        try:
+            async with (deadline := asyncio.timeout(seconds)):
+                opened = await self._connector.connect(destination.route, [], _CONNECTING)
         except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
             if deadline.expired():
-                message = f"No whole answer within {seconds:g} s."
-                raise NoReply(message, timed_out=True, maybe_sent=connection is not None) from None
-            raise _no_reply(error, destination, connected=connection is not None) from error
-        finally:
-            if connection and connection.protocol:
-                connection.protocol.abort()  # Closing would wait until the server has read the whole request.
-                connection.close()
+                raise _timed_out(seconds, maybe_sent=False) from None
+            raise _not_connected(error, destination) from error
+        first_protocol, transport = opened.protocol, opened.transport
+        if first_protocol is None or transport is None or transport.is_closing():
+            opened.close()
+            raise NoReply("Could not connect: the server hung up at once.", maybe_sent=False)
 
-    async def _read(self, protocol: ResponseHandler, max_bytes: int) -> Reply:
-        message, stream = await protocol.read()
-        while 100 <= message.code < 200 and message.code != 101:
-            message, stream = await protocol.read()
-        headers = {name.lower(): value for name, value in message.raw_headers}
-        chunks, size = [], 0
-        try:
-            while not stream.at_eof():
-                chunks.append(chunk := stream.read_nowait() or await stream.readany())
-                if (size := size + len(chunk)) > max_bytes:
-                    return Reply(message.code, headers, chunks[0], whole=False)
-                if size > SMALL_BYTES:
-                    await self._memory.take(len(chunk))
-            return Reply(message.code, headers, b"".join(chunks), True)
-        finally:
-            chunks.clear()  # An exception's traceback would keep them until the next garbage collection.
+        def tell_aiohttp() -> None:
+            first_protocol.connection_lost(None)
+            opened.close()
+
+        return Connection(transport, tell_aiohttp, SMALL_BYTES)
+
+    def _take_idle(self, destination: Destination, now: float) -> Connection | None:
+        idle = self._idle.get(destination.server)
+        while idle:
+            connection = idle.pop()
+            if connection.reusable and now - connection.idle_since < KEEP_ALIVE_SECONDS:
+                return connection
+            connection.abort()
+        return None
+
+    def _give_back(self, connection: Connection, destination: Destination) -> None:
+        if not connection.reusable:
+            connection.abort()
+            return
+        connection.rest(self._loop.time())
+        self._idle[destination.server].append(connection)
+        if self._sweep is None:
+            self._sweep = self._loop.call_later(KEEP_ALIVE_SECONDS, self._close_expired)
+
+    def _close_expired(self) -> None:
+        cutoff = self._loop.time() - KEEP_ALIVE_SECONDS
+        for server, idle in list(self._idle.items()):
+            expired = bisect(idle, cutoff, key=attrgetter("idle_since"))
+            for connection in idle[:expired]:
+                connection.abort()
+            del idle[:expired]
+            if not idle:
+                del self._idle[server]
+        self._sweep = self._loop.call_later(1, self._close_expired) if self._idle else None
 
     async def aclose(self) -> None:
+        if self._sweep:
+            self._sweep.cancel()
         await self._connector.close()
 
 
-def _no_reply(error: Exception, destination: Destination, *, connected: bool) -> NoReply:
-    if connected:
-        return NoReply(f"The connection failed before the answer was whole ({type(error).__name__}).")
+def _timed_out(seconds: float, *, maybe_sent: bool) -> NoReply:
+    return NoReply(f"No whole answer within {seconds:g} s.", timed_out=True, maybe_sent=maybe_sent)
+
+
+def _not_connected(error: Exception, destination: Destination) -> NoReply:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return NoReply(f"The proxy answered HTTP {error.status}.", maybe_sent=False)
     reason = getattr(error, "os_error", None) or type(error).__name__

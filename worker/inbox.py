@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Mapping
 from itertools import islice
 
+from msgspec.structs import asdict
+
 from llmspool.jobs.postpone import NewerMessage, postpone
 from llmspool.kafka.topics import WEBHOOKS, model_of
 from llmspool.runtime.loops import Loop
@@ -52,7 +54,7 @@ class SchedulerInbox:
         if unreadable := [each.message for each in batch if isinstance(each.message, UnreadableMessage)]:
             await keep_unreadable(self._spool, unreadable)
             for message in unreadable:
-                log.warning("an unreadable message is kept as a dead letter", **message.origin._asdict())
+                log.warning("an unreadable message is kept as a dead letter", **asdict(message.origin))
         for each in batch:
             self._rejected.popleft()
             self._rejected_bytes -= len(each.message.payload)

@@ -1,5 +1,7 @@
 """Which of a partition's messages are done with. Calls end in any order, but an offset covers all below it."""
 
+from msgspec import Struct
+
 from llmspool.jobs.message import JobMessage
 from llmspool.jobs.outcomes import Origin
 
@@ -21,13 +23,10 @@ class PartitionProgress:
         return min(self.open.copy(), default=self.read_up_to)
 
 
-class Received:
-    __slots__ = ("message", "origin", "progress")
-
-    def __init__(self, message: JobMessage, origin: Origin, progress: PartitionProgress) -> None:
-        self.message = message
-        self.origin = origin
-        self.progress = progress
+class Received(Struct, eq=False, gc=False):
+    message: JobMessage
+    origin: Origin
+    progress: PartitionProgress
 
     def done(self) -> None:
         """Its outcome is stored, or it claimed nothing."""

@@ -12,7 +12,8 @@ from aiohttp.abc import AbstractResolver
 
 from llmspool.deliveries.guard import REFUSAL, AddressGuard, known_addresses
 from llmspool.settings import Settings
-from worker.http import Destination, HttpClient, NoReply, Reply, trust
+from worker.http import Destination, HttpClient, NoReply, trust
+from worker.http_connection import Reply
 from worker.proxies import Proxies
 
 # The answer's body is not used. Reading a short one lets the connection serve again.

@@ -1,6 +1,7 @@
 """Delivers webhooks, signed as Standard Webhooks describes."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import aiohttp
 import httpx
@@ -17,19 +18,21 @@ from worker.proxies import Proxies
 from worker.receivers import AddressRefused, Receivers
 from worker.retries import WEBHOOK_GAPS, next_delay
 
+_parsed, _signer = lru_cache(1000)(httpx.URL), lru_cache(1000)(Webhook)
+
 
 class WebhookCaller(Caller):
     def __init__(self, spool: Spool) -> None:
         self._receivers = Receivers(spool.settings, spool.guard, Proxies(environment()), aiohttp.DefaultResolver())
 
     async def call(self, claim: Claim) -> Outcome:
-        delivery = DeliveryDetails._make(claim.details)
-        url, now = httpx.URL(delivery.url), datetime.now(UTC)
+        delivery: DeliveryDetails = claim.details
+        url, now = _parsed(delivery.url), datetime.now(UTC)
         headers = JSON_HEADERS | {
             "webhook-id": claim.id,
             "webhook-timestamp": str(int(now.timestamp())),
             "webhook-signature": " ".join(
-                Webhook(secret).sign(claim.id, now, delivery.body) for secret in delivery.secrets
+                _signer(secret).sign(claim.id, now, delivery.body) for secret in delivery.secrets
             ),
         }
         if claim.traceparent:  # With tracing on, that of this call takes its place.

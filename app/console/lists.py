@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from msgspec.structs import replace
 
 from app.bodies import json_response
 from app.console.session import Viewer
@@ -47,6 +48,6 @@ async def show_causes(viewer: Viewer, context: Shared) -> Causes:
 async def _rows(context: Context, page: Page, **more: datetime) -> Response:
     excerpts = await read_excerpts(context.spool.db, (task.id for task in page.tasks))
     rows = [
-        task._replace(result=None, metadata=b"{}").public() | {"excerpt": excerpts.get(task.id)} for task in page.tasks
+        replace(task, result=None, metadata=b"{}").public() | {"excerpt": excerpts.get(task.id)} for task in page.tasks
     ]
     return json_response({"data": rows, "next": page.next, **more})

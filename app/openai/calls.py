@@ -5,6 +5,7 @@ import contextlib
 from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
 from app.auth import any_caller, authenticate
@@ -62,7 +63,7 @@ async def _call(request: Request, context: Context, endpoint: str) -> Response:
     tenant = authenticate(context, headers.get("authorization", "")).submits_as
     body = dict(parse_model(ChatRequest, raw) if endpoint == CHAT else parse_model(EmbeddingsRequest, raw))
     new = admit_request(context.spool, tenant, endpoint, body, idempotency_key=key)
-    [task] = await context.submit([new._replace(traceparent=traceparent_for_task(headers.get("traceparent")))])
+    [task] = await context.submit([replace(new, traceparent=traceparent_for_task(headers.get("traceparent")))])
     context.memory.give_back(asyncio.current_task())
     stream = (body["stream_options"] or {}) if body.get("stream") else None
     return _AwaitedAnswer(context, task, endpoint, stream, keyed=key is not None)

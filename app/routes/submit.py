@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from msgspec.structs import replace
 
 from app import schemas
 from app.auth import any_caller, authenticate
@@ -117,7 +118,7 @@ async def _read(request: Request, headers: dict[bytes, bytes], context: Context)
 def _traced(task: NewTask, headers: dict[bytes, bytes]) -> NewTask:
     """With tracing on, every request has the header."""
     given = headers.get(b"traceparent")
-    return task._replace(traceparent=traceparent_for_task(given)) if given else task
+    return replace(task, traceparent=traceparent_for_task(given)) if given else task
 
 
 def key_from_header(header: bytes, in_body: str | None) -> str:

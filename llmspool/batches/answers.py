@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from msgspec import json
 
 from llmspool.batches.requests import EMBEDDINGS
 from llmspool.json_input import parse_leniently
@@ -45,7 +45,7 @@ def refused(refusal: Refusal) -> Answer:
 
 def success(endpoint: str, task_id: str, result: bytes, response: bytes) -> dict[str, Any]:
     """What the provider sent, made whole where it falls short of OpenAI's form."""
-    known, body = from_json(result), parse_leniently(response)
+    known, body = json.decode(result), parse_leniently(response)
     if endpoint == EMBEDDINGS:
         tokens = known["usage"]["input_tokens"] or 0
         usage = {"prompt_tokens": tokens, "total_tokens": tokens}
@@ -56,7 +56,7 @@ def success(endpoint: str, task_id: str, result: bytes, response: bytes) -> dict
     choice = next(each for each in choices if isinstance(each, dict))
     message = choice["message"] = _object(choice.get("message"))
     message["role"] = "assistant"
-    message["content"] = known["text"] if known["json"] is None else to_json(known["json"]).decode()
+    message["content"] = known["text"] if known["json"] is None else json.encode(known["json"]).decode()
     message["refusal"] = known.get("refusal")
     if "tool_calls" in known and not message.get("function_call"):
         message["tool_calls"] = known["tool_calls"]
@@ -85,7 +85,7 @@ def token_details(body: dict[str, Any]) -> tuple[int, int]:
 
 def one_line(value: Any) -> bytes:
     """JSON that stays one line for a reader that splits at Unicode's line breaks too, as Python's text does."""
-    line = to_json(value, inf_nan_mode="null")
+    line = json.encode(value)
     if line.isascii():
         return line
     return (

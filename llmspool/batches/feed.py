@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from pydantic_core import to_json
+from msgspec import json
 
 from llmspool.batches.answers import refused
 from llmspool.batches.ids import BATCH
@@ -42,7 +42,7 @@ async def room_for_lines(spool: Spool, turn: Turn, tenant: Tenant) -> int:
     )
     out, room = turn.taken - turn.ended, room_of(tenant, spool.settings)
     turn.waiting = AT_CAP if room <= 0 and not out else None
-    ahead = min(max(LEAST_AHEAD, out - queued, round(2 * turn.just_ended)), MOST_AHEAD)
+    ahead = min(max(LEAST_AHEAD, out - queued, round(2 * turn.lines_per_second)), MOST_AHEAD)
     if due > ahead // 2:
         return 0
     # A tenant's batches share half of its cap, and leave the rest to its other tasks.
@@ -62,8 +62,8 @@ async def feed(spool: Spool, turn: Turn, tenant: Tenant, most: int) -> int:
         except Refusal as refusal:
             unfit.append(answered(number, line.custom_id, None, refused(refusal)))
             continue
-        metadata = to_json({"batch_id": batch_id, "custom_id": line.custom_id})
-        fed.append((number, line.custom_id, task._replace(batch_id=turn.id, metadata=metadata)))
+        task.batch_id, task.metadata = turn.id, json.encode({"batch_id": batch_id, "custom_id": line.custom_id})
+        fed.append((number, line.custom_id, task))
     fed = await _stow(spool, fed, unfit)
     turn.taken += len(fed) + len(unfit)
     turn.moved()

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import AsyncIterator
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -36,11 +37,12 @@ class Input:
     async def lines(self, most: int) -> AsyncIterator[tuple[int, bytes]]:
         turn, size, count = self._turn, 0, 0
         while size < TURN_BYTES:
-            if not (chunks := await read_chunks(self._db, [turn.input_file], turn.last_line, 1, TURN_BYTES)):
+            chunks = await read_chunks(self._db, [turn.input_file], turn.last_line, most - count + 1, TURN_BYTES // 4)
+            if not chunks:
                 self.at_end = True
                 return
-            size += len(chunks[0].content)
-            for number, raw in chunks[0].lines_after(turn.last_line):
+            size += sum(len(chunk.content) for chunk in chunks)
+            for number, raw in chain.from_iterable(chunk.lines_after(turn.last_line) for chunk in chunks):
                 if count == most:
                     return
                 turn.last_line = number

@@ -1,8 +1,9 @@
 """Appends lines to a batch's output file and error file."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from uuid_utils import uuid7
 
 from llmspool.batches.answers import Answer, one_line
@@ -11,7 +12,7 @@ from llmspool.batches.turn import Turn
 from llmspool.db.database import Transaction
 
 
-class OutputLine(NamedTuple):
+class OutputLine(Struct, gc=False):
     input_line: int
     task_id: str | None
     succeeded: bool

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
@@ -48,12 +49,13 @@ def admit_request(spool: Spool, tenant: Tenant, endpoint: str, body: dict[str, A
     params = {name: value for name, value in body.items() if value is not None}  # OpenAI reads null as left out.
     fields.setdefault("model", params.pop("model", None))
     if endpoint == CHAT:
-        return admit(spool, tenant, _submission(fields | _chat_fields(params), params))._replace(dismiss_failure=True)
+        return replace(admit(spool, tenant, _submission(fields | _chat_fields(params), params)), dismiss_failure=True)
     given = _validated(EmbeddingsRequest, {"input": params.pop("input", None)}).input
     # With the input as its prompt, a submission's checks and its idempotency serve here too.
     task = admit(spool, tenant, _submission(fields | {"prompt": to_json(given).decode()}, params), "", EMBEDDINGS)
     stored = to_json({"input": given, "params": params})
-    return task._replace(
+    return replace(
+        task,
         endpoint="embeddings",
         body=stored,
         size=len(stored),

@@ -59,6 +59,12 @@ class Turn(Progress):
     def must_stop(self) -> bool:
         return self.status == "cancelling" or (self.expires_at is not None and self.expires_at <= self.now)
 
+    @property
+    def lines_per_second(self) -> float:
+        """Just now. In its first moments, `just_ended` has had only part of its time to fill."""
+        seconds = (self.now - (self.in_progress_at or self.now)).total_seconds()
+        return self.just_ended / JUST_SECONDS / max(1 - math.exp(-max(seconds, 0) / JUST_SECONDS), 0.25)
+
     def moved(self, lines_ended: int = 0) -> None:
         seconds = max((self.now - self.moved_at).total_seconds(), 0)
         self.just_ended = self.just_ended * math.exp(-seconds / JUST_SECONDS) + lines_ended

@@ -87,6 +87,13 @@ class _UtcMoment(Loader):
         return cast(type[Loader], psycopg.adapters.get_loader(oid, cls.format))(oid)
 
 
+class _Json(Loader):
+    """psycopg's own copies the bytes first."""
+
+    format = Format.BINARY
+    load = staticmethod(orjson.loads)  # type: ignore[assignment]
+
+
 class Pool:
     def __init__(self, settings: Settings) -> None:
         self._options = connection_options(settings)
@@ -105,6 +112,7 @@ class Pool:
         connection.adapters.register_dumper(Blobs, _BlobsDumper)
         connection.adapters.register_loader("uuid", _UuidAsText)
         connection.adapters.register_loader("timestamptz", _UtcMoment)  # type: ignore[type-abstract]
+        connection.adapters.register_loader("json", _Json)
         set_json_loads(orjson.loads, connection)
         # Behind a pooler, another program's LISTEN can outlive it on the server. psycopg would keep all that comes.
         connection.add_notify_handler(lambda _notice: None)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
-import orjson
+import msgspec
 import psycopg
 
 from llmspool.db.connections import Connection, Pool
@@ -12,6 +12,9 @@ from llmspool.db.signals import Signal, Signals
 from llmspool.settings import Settings
 
 FIRST_ID = "00000000-0000-0000-0000-000000000000"  # Where a walk over ids begins.
+
+# The parameter `ids`, for a prepared SELECT. If the planner saw how few they are, it would plan anew for each call.
+ANY_OF_IDS = "ANY ((SELECT %(ids)s::uuid[])::uuid[])"
 
 Row = tuple[Any, ...]
 Parameters = Mapping[str, Any] | None
@@ -29,9 +32,9 @@ _BEGIN = """
 """
 
 
-def records(rows: Iterable[Mapping[str, Any]]) -> str:
+def records(rows: Iterable[Mapping[str, Any] | msgspec.Struct]) -> str:
     """A batch of rows as one parameter for json_to_recordset, which costs far less than an array a column."""
-    return orjson.dumps(list(rows)).decode()
+    return msgspec.json.encode(list(rows)).decode()
 
 
 def array(ids: Iterable[str]) -> str:

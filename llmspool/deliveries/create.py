@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -23,6 +24,7 @@ class Event(NamedTuple):
     traceparent: str | None = None
 
 
+@lru_cache(1000)
 def receiver_of(tenant: str, url: str) -> str:
     """A digest, because it goes into job messages. Tenants behind one ingress must not wait for each other."""
     parts = urlsplit(url)

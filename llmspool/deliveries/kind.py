@@ -1,14 +1,15 @@
 """Deliveries as jobs."""
 
 from collections.abc import Mapping, Sequence, Set
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from llmspool.db.database import Transaction
 from llmspool.jobs.kind import Ending, JobKind
 from llmspool.kafka.topics import WEBHOOKS, Queue
 
 
-class DeliveryDetails(NamedTuple):
+class DeliveryDetails(Struct):
     url: str
     body: bytes
     secrets: list[str]
@@ -19,6 +20,7 @@ class Deliveries(JobKind):
     table = "llmspool.deliveries"
     queue_name = f"'{WEBHOOKS}'"
     group = "job.receiver"
+    details_type = DeliveryDetails
     claim_columns = """
         job.url, (SELECT body FROM llmspool.delivery_events WHERE delivery_id = job.id),
         (

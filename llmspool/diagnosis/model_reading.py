@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import orjson
+from msgspec.structs import replace
 
 from llmspool.diagnosis.findings import Diagnosis
 from llmspool.jobs.dispatch import Dispatch, dispatch
@@ -82,7 +83,7 @@ async def _ask(spool: Spool, diagnosis: Diagnosis) -> str:
     )
     async with spool.db.transaction() as tx:
         tenant = (await lock_tenants(tx, [SYSTEM_TENANT]))[SYSTEM_TENANT]
-        task = admit(spool, tenant, submission)._replace(dismiss_failure=True)
+        task = replace(admit(spool, tenant, submission), dismiss_failure=True)
         if isinstance(refusal := (await submit_within(tx, spool, [[task]]))[0], Refusal):
             raise refusal
         await dispatch(tx, spool.tasks, [Dispatch(task.id)])  # Ahead of the backlog that it is asked about.

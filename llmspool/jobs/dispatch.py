@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from llmspool.db.database import Transaction, array, records
 from llmspool.jobs.counting import count_retries
 from llmspool.jobs.kind import JobKind
-from llmspool.jobs.message import JobMessage
+from llmspool.jobs.message import VERSION, JobMessage, encode
 from llmspool.kafka.topics import Queue
 from llmspool.outbox.store import Outgoing, enqueue
 
 
-class Dispatch(NamedTuple):
+class Dispatch(Struct):
     id: str
     delay: float = 0
     waiting_reason: str | None = None
@@ -30,7 +31,7 @@ def first_dispatch(
     queue: Queue, job_id: str, size: int, group: str, traceparent: str | None, not_before: datetime | None = None
 ) -> Outgoing:
     """For a row being inserted, whose defaults make it dispatch 1."""
-    payload = JobMessage(job_id, 1, queue.name, size, 0, group).encode()
+    payload = encode(JobMessage(VERSION, job_id, 1, queue.name, size, 0, group))
     return Outgoing(queue.topic, job_id, payload, _headers(traceparent), not_before=not_before)
 
 
@@ -58,18 +59,18 @@ async def dispatch(
         RETURNING given.delay, job.traceparent, job.id, job.dispatch, {kind.queue_name}, job.size, job.losses,
             {kind.group}, job.hold_group IS NOT NULL
         """,
-        {"dispatches": records(each._asdict() for each in dispatches)},
+        {"dispatches": records(dispatches)},
     )
     messages, retries = [], []
     repeated = {each.id: each.retry for each in dispatches if each.retry}
     for delay, traceparent, *fields in rows:
-        message = JobMessage(*fields)
+        message = JobMessage(VERSION, *fields)
         if message.id in repeated:
             retries.append((message.queue, *repeated[message.id]))
         # A model unknown here has no known topic. A relay that knows it finds the message missing, and sends one.
         if queue := kind.topics.by_name.get(message.queue):
             topic = queue.retry_topic if ahead_of_backlog else queue.topic
-            messages.append(Outgoing(topic, message.id, message.encode(), _headers(traceparent), delay))
+            messages.append(Outgoing(topic, message.id, encode(message), _headers(traceparent), delay))
     tx.after_commit(partial(count_retries, retries))
     await enqueue(tx, messages)
 

@@ -3,29 +3,24 @@
 from collections.abc import Sequence
 from functools import partial
 
-import orjson
-
 from llmspool.db.database import Transaction, array
 from llmspool.jobs.attempts import abort_calls
 from llmspool.jobs.counting import count_endings
-from llmspool.jobs.kind import Ending, JobKind
+from llmspool.jobs.kind import Ending, JobKind, ending_columns, ending_parameters
 
-# Only the endings other than success are spelt out. With no join, no plan can go wrong.
-_OTHER = "%(others)s::jsonb -> job.id::text"
-_STATUS, _ERROR_TYPE = f"coalesce({_OTHER} ->> 0, 'succeeded')", f"({_OTHER} ->> 1)"
+_STATUS, _ERROR_TYPE, _ERROR_MESSAGE = ending_columns("job.id")
 
 
 async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None:
     if not endings:
         return
     await abort_calls(tx, kind, [ending.id for ending in endings if ending.during_call])
-    others = {ending.id: ending[1:4] for ending in endings if ending.status != "succeeded"}
     tests = ", ".join(kind.follow_ups.values())
     rows = await tx.fetch(
         f"""
         WITH ended AS (
             UPDATE {kind.table} AS job SET
-                status = {_STATUS}, error_type = {_ERROR_TYPE}, error_message = {_OTHER} ->> 2,
+                status = {_STATUS}, error_type = {_ERROR_TYPE}, error_message = {_ERROR_MESSAGE},
                 finished_at = now(), lease_until = NULL, held = false, waiting_reason = NULL,
                 hold_group = NULL {kind.end_changes.format(status=_STATUS, error_type=_ERROR_TYPE)}
             WHERE id = ANY (%(ids)s::uuid[])
@@ -33,7 +28,7 @@ async def end(tx: Transaction, kind: JobKind, endings: Sequence[Ending]) -> None
         ), along AS ({kind.along_with_end})
         SELECT id::text, follow_ups FROM ended WHERE true = ANY (follow_ups)
         """,
-        {"ids": array([ending.id for ending in endings]), "others": orjson.dumps(others).decode()},
+        ending_parameters(endings),
         prepare=True,
     )
     await _count(tx, kind, endings)

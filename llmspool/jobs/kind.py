@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Set
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from llmspool.db.database import Database, Transaction
+from msgspec import Struct, json
+
+from llmspool.db.database import Database, Transaction, array
 from llmspool.jobs.outcomes import Success
 from llmspool.kafka.topics import Queue, Topics
 from llmspool.settings import Settings
 
 
-class Ending(NamedTuple):
+class Ending(Struct):
     id: str
     status: Literal["succeeded", "failed", "cancelled"]
     error_type: str | None = None
@@ -19,6 +21,22 @@ class Ending(NamedTuple):
     success: Success | None = None
     during_call: bool = False  # Some worker has yet to stop it.
     queue: str | None = None  # Giving it saves a look-up.
+
+
+def ending_columns(job_id: str) -> tuple[str, str, str]:
+    """SQL for the status, error type and message of the job with that id, given the parameter `others`.
+
+    Only the endings other than success are spelt out. With no join, no plan can go wrong.
+    """
+    other = f"%(others)s::jsonb -> {job_id}::text"
+    return f"coalesce({other} ->> 0, 'succeeded')", f"({other} ->> 1)", f"({other} ->> 2)"
+
+
+def ending_parameters(endings: Sequence[Ending]) -> dict[str, str]:
+    others = {
+        each.id: (each.status, each.error_type, each.error_message) for each in endings if each.status != "succeeded"
+    }
+    return {"ids": array([ending.id for ending in endings]), "others": json.encode(others).decode()}
 
 
 class JobKind(ABC):
@@ -35,6 +53,7 @@ class JobKind(ABC):
     claimable = "true"
     claim_changes = ""
     claim_columns: str
+    details_type: type  # Made from those columns.
     default_terms: Mapping[str, Any] = MappingProxyType({})
     end_changes = ""  # It may use {status} and {error_type}.
     follow_ups: Mapping[str, str] = MappingProxyType({})  # What `after_end` may have to do for a row, and when.

@@ -65,14 +65,14 @@ async def claim(
         WHERE id = ANY (ARRAY(SELECT id FROM claimable))
         RETURNING (SELECT bool_or(released) FROM claimable), job.id::text, job.dispatch, job.run, job.attempts,
             job.failures, job.throttles, job.claimed_at, job.tenant, {kind.reserved_cost}, job.traceparent,
-            {kind.queue_name}, date_part('epoch', job.claimed_at - job.due_at), {kind.claim_columns}
+            {kind.queue_name}, greatest(date_part('epoch', job.claimed_at - job.due_at), 0), {kind.claim_columns}
         """,
         {"jobs": references(jobs), **claimant._asdict(), **terms},
         prepare=True,
     )
     if rows and rows[0][0]:
         tx.signal(Signal.ROOM_FOR_HELD)
-    claims = [Claim._make((*row[1:13], row[13:])) for row in rows]
+    claims = [Claim(*row[1:13], kind.details_type(*row[13:])) for row in rows]  # type: ignore[call-arg]
     tx.after_commit(partial(count_waits, claims))
     return claims
 

@@ -1,17 +1,18 @@
 """How a call can turn out. These are values: `settle` alone acts on them."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
+
+from msgspec import Struct
 
 
-class Origin(NamedTuple):
+class Origin(Struct, frozen=True, order=True, gc=False):
     topic: str
     partition: int
     offset: int
 
 
-class Claim(NamedTuple):
+class Claim(Struct):
     id: str
     dispatch: int
     run: int
@@ -24,11 +25,10 @@ class Claim(NamedTuple):
     traceparent: str | None
     queue: str
     waited: float  # Seconds, since it was due.
-    details: tuple[Any, ...]  # The kind's `claim_columns`.
+    details: Any  # Of its kind's `details_type`.
 
 
-@dataclass(slots=True, kw_only=True)
-class Outcome:
+class Outcome(Struct, kw_only=True):
     name: ClassVar[str]
     http_status: int | None = None
     input_tokens: int | None = None
@@ -39,16 +39,14 @@ class Outcome:
     error_message: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
-class Success(Outcome):
+class Success(Outcome, kw_only=True):
     name = "succeeded"
     result: bytes = b""
     response: bytes = b""
     stored_as: str | None = None  # Both have been uploaded to the content store.
 
 
-@dataclass(slots=True, kw_only=True)
-class Failure(Outcome):
+class Failure(Outcome, kw_only=True):
     name = "failed"
     retry_in: float | None  # None ends the run.
     spends_attempt: bool = True
@@ -61,22 +59,19 @@ class Failure(Outcome):
         return "throttle" if self.throttled else "failure" if self.spends_attempt else "outage"
 
 
-@dataclass(slots=True, kw_only=True)
-class HandedBack(Outcome):
+class HandedBack(Outcome, kw_only=True):
     """The worker had to stop during the call. The job runs again, with no attempt spent."""
 
     name = "handed_back"
 
 
-@dataclass(slots=True, kw_only=True)
-class Aborted(Outcome):
+class Aborted(Outcome, kw_only=True):
     """The job ended, or went to another worker, during the call."""
 
     name = "aborted"
 
 
-@dataclass(slots=True, kw_only=True)
-class NotCalled(Outcome):
+class NotCalled(Outcome, kw_only=True):
     """Claimed, but nothing was sent. It leaves no attempt. With an error, it ends the run."""
 
     name = "not_called"
@@ -84,7 +79,7 @@ class NotCalled(Outcome):
     waiting_reason: str | None = None
 
 
-class Report(NamedTuple):
+class Report(Struct):
     claim: Claim
     outcome: Outcome
     origin: Origin

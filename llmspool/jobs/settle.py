@@ -1,11 +1,9 @@
 """Stores what calls came to."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from llmspool.db.database import Database, array
+from llmspool.db.database import ANY_OF_IDS, Database, array
 from llmspool.jobs.attempts import record_attempts
-from llmspool.jobs.counting import count_attempts
 from llmspool.jobs.dispatch import Dispatch, dispatch
 from llmspool.jobs.end import end
 from llmspool.jobs.kind import Ending, JobKind
@@ -19,7 +17,7 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
             f"""
             SELECT id::text, CASE WHEN finished_at IS NULL THEN run END,
                 CASE WHEN lease_until IS NOT NULL THEN dispatch END
-            FROM {kind.table} AS job WHERE id = ANY (%(ids)s::uuid[]) ORDER BY job.id FOR UPDATE
+            FROM {kind.table} AS job WHERE id = {ANY_OF_IDS} ORDER BY job.id FOR UPDATE
             """,
             {"ids": array(report.claim.id for report in reports)},
             prepare=True,
@@ -30,11 +28,14 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
         reported = {(report.claim.id, report.claim.dispatch) for report in reports}
         endings: dict[str, Ending] = {}
         again: dict[str, Dispatch] = {}
-        hints, first_recorded = {}, []
-        for claim, outcome, _, _, model in reports:
+        hints = {}
+        current: list[Report] = []
+        late: list[Report] = []
+        for report in reports:
+            claim, outcome = report.claim, report.outcome
             open_run, running = jobs[claim.id]
-            if claim.dispatch == running and type(outcome) is not NotCalled:
-                first_recorded.append((model, outcome.name, outcome.error_type, outcome.possibly_billed))
+            if type(outcome) is not NotCalled:
+                (current if claim.dispatch == running else late).append(report)
             if isinstance(outcome, Success) and claim.run == open_run:
                 overtaken = running is not None and (claim.id, running) not in reported
                 endings[claim.id] = Ending(claim.id, "succeeded", None, None, outcome, overtaken, claim.queue)
@@ -61,8 +62,7 @@ async def settle(db: Database, kind: JobKind, worker: str, reports: Sequence[Rep
                 if outcome.error_type:
                     endings.setdefault(claim.id, Ending(claim.id, "failed", outcome.error_type, outcome.error_message))
 
-        await record_attempts(tx, worker, [each for each in reports if not isinstance(each.outcome, NotCalled)])
-        tx.after_commit(partial(count_attempts, kind, first_recorded))
+        await record_attempts(tx, kind, worker, current, late)
         if hints:
             await kind.keep_hints(tx, hints)
         await dispatch(tx, kind, list(again.values()))  # If one ends too, its message will claim nothing.

@@ -18,9 +18,9 @@ _COMMON = {
     "client.id": "llmspool",
     "log_level": 3,  # Leaves out the warning that a property is meant for another kind of client.
     "reconnect.backoff.max.ms": 1000,
-    "topic.metadata.refresh.interval.ms": 5000,
 }
-_CONSUMING = {
+_FOLLOWING_TOPICS = {"topic.metadata.refresh.interval.ms": 5000}
+_CONSUMING = _FOLLOWING_TOPICS | {
     "session.timeout.ms": 10_000,  # A dead worker's partitions move this soon.
     "heartbeat.interval.ms": 1000,
     "fetch.queue.backoff.ms": 10,
@@ -28,7 +28,7 @@ _CONSUMING = {
 
 
 def new_producer(settings: Settings, ack_timeout_seconds: float) -> Producer:
-    tuning = {"linger.ms": 5, "compression.type": "lz4", "topic.metadata.propagation.max.ms": 1000}
+    tuning = _FOLLOWING_TOPICS | {"linger.ms": 5, "compression.type": "lz4", "topic.metadata.propagation.max.ms": 1000}
     tuning["message.max.bytes"] = max(settings.max_event_bytes, 1_000_000)
     fixed = {
         "acks": "all",
@@ -57,6 +57,7 @@ def new_source_consumer(settings: Settings, group: str, **fixed: Any) -> Consume
         # With the first batch of a fetch, which comes whatever its size, these bound its memory.
         "queued.max.messages.kbytes": 4096,
         "fetch.max.bytes": 4 * 1024 * 1024,
+        "fetch.wait.max.ms": 1000,  # A record ends the wait at once.
     }
     return _build(Consumer, settings, tuning, _membership(group) | {"auto.offset.reset": "error"} | fixed)
 

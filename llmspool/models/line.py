@@ -5,6 +5,7 @@ partitions, so it leaves untaken the turns that fall to the others.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
@@ -14,11 +15,12 @@ from llmspool.models.allowance import Demand
 PLACE_KEPT_SECONDS = 0.75
 
 
-class Turns(BaseModel):
+@dataclass(slots=True)
+class Turns:
     """Shares out turns among lanes. A lane that was idle has saved none up, and none is ever left out."""
 
     clock: float = 0
-    lanes: dict[str, float] = {}
+    lanes: dict[str, float] = field(default_factory=dict)
 
     def next(self, lanes: Iterable[str], shares: Mapping[str, int]) -> str:
         return min(lanes, key=lambda lane: (self._start(lane) + 1 / shares.get(lane, 1), -shares.get(lane, 1)))

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import starmap
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from llmspool.db.connections import APPLICATION_NAME, Blobs
 from llmspool.db.database import Database, Transaction, records
@@ -14,10 +18,10 @@ SUBJECT_HEADER = "ce_subject"  # Of a result event: its task.
 MAX_TAKEN_BYTES = 16 * 1024 * 1024
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, omit_defaults=True):
     topic: str
     key: str
-    payload: bytes
+    payload: bytes = b""
     headers: dict[str, str] | None = None
     delay: float = 0
     refusals: int = 0
@@ -26,7 +30,8 @@ class Outgoing(NamedTuple):
 
 INSERT = """
     INSERT INTO llmspool.outbox (topic, key, headers, payload, due_at, refusals)
-    SELECT topic, key, headers, payload, greatest(now() + delay * interval '1 second', not_before), refusals
+    SELECT topic, key, headers, payload, greatest(now(), now() + delay * interval '1 second', not_before),
+        coalesce(refusals, 0)
     FROM ROWS FROM (
         json_to_recordset(%(outgoing)s)
             AS (topic text, key text, headers json, delay float8, refusals int, not_before timestamptz),
@@ -39,17 +44,7 @@ def insert_parameters(tx: Transaction, messages: Sequence[Outgoing]) -> dict[str
     """For a statement that has INSERT as one of its parts."""
     tx.signal(Signal.OUTBOX_FILLED)
     return {
-        "outgoing": records(
-            {
-                "topic": topic,
-                "key": key,
-                "headers": headers,
-                "delay": delay,
-                "refusals": refusals,
-                "not_before": not_before,
-            }
-            for topic, key, _, headers, delay, refusals, not_before in messages
-        ),
+        "outgoing": records([replace(each, payload=b"") for each in messages]),
         "payloads": Blobs([message.payload for message in messages]),
     }
 
@@ -77,12 +72,12 @@ async def take_due(tx: Transaction, limit: int) -> list[Outgoing]:
             ))
             RETURNING *
         )
-        SELECT topic, key, payload, headers, 0, refusals, NULL FROM taken ORDER BY due_at, id
+        SELECT topic, key, payload, headers, 0, refusals FROM taken ORDER BY due_at, id
         """,
         {"limit": limit},
         prepare=True,
     )
-    return list(map(Outgoing._make, rows))
+    return list(starmap(Outgoing, rows))
 
 
 async def put_back(tx: Transaction, refused: Sequence[Outgoing]) -> None:
@@ -91,7 +86,7 @@ async def put_back(tx: Transaction, refused: Sequence[Outgoing]) -> None:
 
     def later(row: Outgoing) -> Outgoing:
         longest = for_events if SUBJECT_HEADER in (row.headers or ()) else MAX_BACKOFF_SECONDS
-        return row._replace(delay=min(2 ** min(row.refusals, 10), longest), refusals=row.refusals + 1)
+        return replace(row, delay=min(2 ** min(row.refusals, 10), longest), refusals=row.refusals + 1)
 
     await enqueue(tx, list(map(later, refused)))
 
@@ -102,13 +97,21 @@ async def withdraw_events(tx: Transaction, task_id: str) -> None:
         await tx.execute(f"DELETE FROM llmspool.outbox WHERE headers ->> '{SUBJECT_HEADER}' = %(id)s", {"id": task_id})
 
 
-async def seconds_until_due(tx: Transaction) -> float | None:
-    rows = await tx.fetch(
-        "SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now()",
-        prepare=True,
-    )
-    seconds: float | None = rows[0][0]
-    return seconds
+class Ahead(NamedTuple):
+    any_due: bool
+    seconds_until_more: float | None
+
+
+async def look_ahead(db: Database) -> Ahead:
+    async with db.single_statement() as tx:
+        [row] = await tx.fetch(
+            """
+            SELECT coalesce((SELECT min(due_at) FROM llmspool.outbox) <= now(), false),
+                (SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now())
+            """,
+            prepare=True,
+        )
+    return Ahead(*row)
 
 
 async def published_until(db: Database, topics: Sequence[str]) -> datetime | None:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from llmspool.refusals import FieldError, Invalid, NotFound
-from llmspool.results.callback import Callback
+from llmspool.results.callback import Callback, load_callback
 from llmspool.spool import Spool
 from llmspool.tasks.content import with_result
 from llmspool.tasks.reading import read_task
@@ -39,7 +39,7 @@ async def read_whole(spool: Spool, event: dict[str, Any], topic: str) -> dict[st
         task = await read_task(spool.db, None, str(event.get("task_id") or event["data"].get("id")))
     except NotFound:
         raise gone from None
-    callback = Callback.load(task.callback) if task.callback else Callback()
+    callback = load_callback(task.callback) if task.callback else Callback()
     if topic not in (task.callback_topic, *(route.topic for route in callback.routes)):
         raise gone
     data = from_json(to_json((await with_result(spool, task)).public()))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic_core import to_json
 
 from llmspool.pipelines import chaining
@@ -91,7 +92,8 @@ class ConfiguredShaper(Shaper):
         if chained and not once:  # An event comes at least once, and once more for each further route to this topic.
             once = fields["id"].rpartition("-")[0] if fields["type"] == DECISION else fields["id"]
         carried = self._carry(view, chained)
-        return task._replace(
+        return replace(
+            task,
             origin=record.origin,
             metadata=self._metadata,
             external_id=external_id,

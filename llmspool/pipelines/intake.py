@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import orjson
+from msgspec.structs import asdict
 from uuid_utils import uuid7
 
 from llmspool.db.database import Database
@@ -84,9 +85,9 @@ async def take(spool: Spool, pipeline: Pipeline, topic_id: str, shaped: Sequence
             if isinstance(outcome, BornFailed):
                 failures.append(outcome)
                 column = "unreadable"
-            _, partition, offset = origins[index]
-            marks[partition] = offset + 1
-            counts[partition, column] += 1
+            origin = origins[index]
+            marks[origin.partition] = origin.offset + 1
+            counts[origin.partition, column] += 1
 
         # In place of a request, and of any content: where to read it again.
         pointer = orjson.dumps({"pipeline": pipeline.name, "topic_id": topic_id})
@@ -95,5 +96,5 @@ async def take(spool: Spool, pipeline: Pipeline, topic_id: str, shaped: Sequence
         )
         await move_marks(tx, pipeline, topic_id, marks, counts)
     for each in failures:
-        log.warning("a record is kept as a dead letter", pipeline=pipeline.name, **each.origin._asdict())
+        log.warning("a record is kept as a dead letter", pipeline=pipeline.name, **asdict(each.origin))
     return taken

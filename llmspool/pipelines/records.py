@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from confluent_kafka import Message
+from msgspec import Struct
 
 from llmspool.jobs.outcomes import Origin
 from llmspool.refusals import Unavailable
@@ -14,7 +15,7 @@ from llmspool.tenants.tenant import Tenant
 Outcome = NewTask | BornFailed | None  # None: it is passed over, as the pipeline asks.
 
 
-class Record(NamedTuple):
+class Record(Struct):
     origin: Origin
     value: bytes | None
     key: bytes | None = None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import orjson
 from confluent_kafka import KafkaException
+from msgspec.structs import replace
 
 from llmspool.db.database import Database, Transaction, array, records
 from llmspool.jobs.outcomes import Origin
@@ -123,7 +124,7 @@ def _verdict(found: bool, outcome: Outcome) -> NewTask | Refusal:
 async def _replace(spool: Spool, outcomes: dict[Unread, NewTask | Refusal], dry_run: bool) -> Revival:
     """A letter must make way before its task is submitted, so a refusal undoes the round, and the rest go again."""
     refusals = [each for each in outcomes.values() if isinstance(each, Refusal)]
-    tasks = {letter: each._replace(id=letter.id) for letter, each in outcomes.items() if isinstance(each, NewTask)}
+    tasks = {letter: replace(each, id=letter.id) for letter, each in outcomes.items() if isinstance(each, NewTask)}
     while tasks:
         with contextlib.suppress(_Undo):
             async with spool.db.transaction() as tx:

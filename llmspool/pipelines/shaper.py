@@ -5,6 +5,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from llmspool.pipelines.layout import Pipeline
 from llmspool.pipelines.records import Outcome, Record, Terms
 from llmspool.refusals import Refusal, TooLarge, Unavailable
@@ -70,7 +72,7 @@ class Shaper(ABC):
             if len(task.body) > limit:
                 raise TooLarge(f"The request made from the record is over the limit of {limit:,} bytes.")
             traceparent = traceparent_for_task(header or task.traceparent)
-            return task if traceparent == task.traceparent else task._replace(traceparent=traceparent)
+            return task if traceparent == task.traceparent else replace(task, traceparent=traceparent)
         except Unavailable:
             raise
         except Refusal as refusal:

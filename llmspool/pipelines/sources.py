@@ -14,6 +14,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient
+from msgspec.structs import astuple, replace
 
 from llmspool.jobs.outcomes import Origin
 from llmspool.kafka.clients import new_admin, new_source_consumer
@@ -108,9 +109,9 @@ class Rereader:
 
     def _read(self, origin: Origin) -> Record | None:
         last, self._last = self._last, None
-        if not (last and last[:2] == origin[:2] and 0 < origin.offset - last.offset <= _NEAR):
+        if not (last and last < origin <= replace(last, offset=last.offset + _NEAR)):
             self._consumer.unassign()
-            self._consumer.assign([TopicPartition(*origin)])
+            self._consumer.assign([TopicPartition(*astuple(origin))])
         while (message := self._consumer.poll(2 * TIMEOUT_SECONDS)) is not None:
             if error := message.error():
                 if error.code() in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET):

@@ -6,6 +6,7 @@ import json
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 from pydantic_core import to_json
 
@@ -49,7 +50,7 @@ class SubmissionShaper(Shaper):
         else:
             task = self._admit(parse_model(Submission, raw), terms)
         topic = task.callback_topic or self.pipeline.output
-        return task._replace(origin=record.origin, callback_topic=topic)
+        return replace(task, origin=record.origin, callback_topic=topic)
 
     def _admit(self, submission: Submission, terms: Terms) -> NewTask:
         submission.model = self.model or submission.model
@@ -81,7 +82,8 @@ class SubmissionShaper(Shaper):
         request: list[Any] = [envelope.content, envelope.message_type or None, envelope.source_topic or None]
         request += [value or None for value in given.values()]
         fingerprint = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()
-        return self._admit(submission, terms)._replace(
+        return replace(
+            self._admit(submission, terms),
             metadata=to_json({name: value for name, value in notes.items() if value}),
             idempotency=Idempotency(hash_key(terms.tenant.name, envelope.task_id), fingerprint, "taskId"),
             traceparent=valid_traceparent(envelope.trace_id),

@@ -31,6 +31,7 @@ class Template:
             tree = sandbox.parse(text)
             self.names = meta.find_undeclared_variables(tree)
             self._template = sandbox.from_string(text)
+            self._template.globals = {}  # Jinja's own is an empty ChainMap, which takes longer than a short template.
         except TemplateSyntaxError as error:
             raise ValueError(f"is not a template: line {error.lineno}: {error.message}") from None
         if tree.find((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):  # type: ignore[arg-type]

@@ -3,6 +3,8 @@
 import hmac
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import asdict
+
 from llmspool.pipelines.expressions import Expression
 from llmspool.pipelines.formats import as_text
 from llmspool.pipelines.records import Record
@@ -18,7 +20,7 @@ _TELLING_LENGTH = 4  # A hidden value shorter than this is in a key only by chan
 
 def kafka_fields(record: Record) -> dict[str, Any]:
     headers = {name: value and value.decode(errors="replace") for name, value in record.headers.items()}
-    return record.origin._asdict() | {"key": _key_text(record), "headers": headers, "timestamp": record.timestamp}
+    return asdict(record.origin) | {"key": _key_text(record), "headers": headers, "timestamp": record.timestamp}
 
 
 def _key_text(record: Record) -> str | None:

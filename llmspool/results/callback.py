@@ -1,25 +1,25 @@
 """How a task wants its result events, beyond their topic. It is stored with the task, as JSON."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
+from msgspec import Struct, json, to_builtins
 
 
-class Route(NamedTuple):
+class Route(Struct, array_like=True):
     when: str  # JMESPath, over the validated answer.
     topic: str
 
 
-class Callback(NamedTuple):
+class Callback(Struct, omit_defaults=True):
     split: bool = False
     key: str | None = None  # Of the Kafka message.
     routes: tuple[Route, ...] = ()
     carried: dict[str, Any] | None = None  # Further members of the event.
 
     def dump(self) -> bytes:
-        return orjson.dumps({name: value for name, value in self._asdict().items() if value}, default=tuple)
+        """By the library that writes the events, so that what it cannot write fails now."""
+        return orjson.dumps(to_builtins(self))
 
-    @classmethod
-    def load(cls, stored: bytes) -> "Callback":
-        fields = orjson.loads(stored)
-        return cls(**fields | {"routes": tuple(map(Route._make, fields.get("routes", ())))})
+
+load_callback = json.Decoder(Callback).decode

@@ -8,7 +8,7 @@ import orjson
 from jmespath.exceptions import JMESPathError
 
 from llmspool.outbox.store import SUBJECT_HEADER, Outgoing
-from llmspool.results.callback import Callback
+from llmspool.results.callback import Callback, load_callback
 from llmspool.results.sizes import OVERHEAD_BYTES, SPLIT_HEADER, smaller
 from llmspool.tasks.view import TaskRow, to_json
 from llmspool.telemetry import log
@@ -20,7 +20,7 @@ _PLAIN = Callback()
 
 def result_events(task: TaskRow, topic: str, max_bytes: int) -> Iterator[Outgoing]:
     """The result, and a decision for each route that the answer meets."""
-    callback = Callback.load(task.callback) if task.callback else _PLAIN
+    callback = load_callback(task.callback) if task.callback else _PLAIN
     event = {
         "v": VERSION,
         "id": f"{task.id}-{task.run}",

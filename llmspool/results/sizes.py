@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import orjson
+from msgspec.structs import replace
 
 from llmspool.kafka.clients import BATCH_BYTES
 from llmspool.outbox.store import SUBJECT_HEADER, Outgoing
@@ -29,12 +30,13 @@ def smaller(message: Outgoing) -> list[Outgoing]:
         linked = short | {"data": task | {"result": None}, "link": f"/tasks/{task['id']}"}
         with_carried = orjson.dumps(event | linked)
         fits = len(with_carried) + OVERHEAD_BYTES <= BATCH_BYTES
-        return [message._replace(payload=with_carried if fits else orjson.dumps(linked))]
+        return [replace(message, payload=with_carried if fits else orjson.dumps(linked))]
     common = {name: event[name] for name in ("v", "id", "type")}
     common |= {"task_id": task["id"], "external_id": task["external_id"]}
     chunks = list(_chunks(message.payload))
     return [
-        message._replace(
+        replace(
+            message,
             payload=orjson.dumps(common | {"seq": seq, "totalSeq": len(chunks), "chunk": chunk}),
             headers=headers | {"ce_id": f"{event['id']}/{seq}"},
         )

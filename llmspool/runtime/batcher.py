@@ -3,7 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from llmspool.runtime.loops import DATABASE_AWAY
 
@@ -15,7 +17,7 @@ MAX_BATCH_ITEMS = 1000
 MAX_BATCH_BYTES = 8 * 1024 * 1024
 
 
-class _Entry(NamedTuple, Generic[Item, Result]):
+class _Entry(Struct, Generic[Item, Result]):
     item: Item
     size: int
     future: asyncio.Future[Result]

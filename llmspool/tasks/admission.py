@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Raw, Struct, json
 from pydantic_core import to_json
 from uuid_utils import uuid7
 
@@ -24,7 +25,7 @@ from llmspool.tenants.tenant import Tenant
 IMAGE_TOKENS = 1500
 
 
-class NewTask(NamedTuple):
+class NewTask(Struct):
     id: str
     tenant: str
     model: str
@@ -151,7 +152,8 @@ def _content(submission: Submission) -> Any:
 
 def _request_body(submission: Submission) -> bytes:
     """The same for every provider; the worker turns it into the one it calls."""
-    request: dict[str, Any] = {"messages": submission.messages or [{"role": "user", "content": _content(submission)}]}
+    given = submission.messages and Raw(to_json(submission.messages))
+    request: dict[str, Any] = {"messages": given or [{"role": "user", "content": _content(submission)}]}
     if submission.max_tokens is not None:
         request["max_tokens"] = submission.max_tokens
     if submission.temperature is not None:
@@ -160,7 +162,7 @@ def _request_body(submission: Submission) -> bytes:
         request["params"] = submission.params
     if submission.response_schema is not None:
         request["response_schema"] = submission.response_schema
-    return to_json(request)
+    return json.encode(request)
 
 
 def _estimate_tokens(submission: Submission, size: int) -> int:

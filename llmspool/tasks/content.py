@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic_core import from_json, to_json
 
 from llmspool.content.objects import REQUEST, RESPONSE, RESULT, read_part, upload
@@ -45,7 +46,7 @@ async def _stow(spool: Spool, task: NewTask) -> NewTask:
         if (size := size + found) > (limit := spool.settings.max_request_bytes):
             raise TooLarge(f"{field}: with the objects it refers to, the request is over the limit of {limit:,} bytes")
     stored_as = await upload(spool.db, spool.stores, {REQUEST: task.body})
-    return task._replace(size=size, input_estimate=tokens, stored_as=stored_as)
+    return replace(task, size=size, input_estimate=tokens, stored_as=stored_as)
 
 
 async def stow_answer(spool: Spool, answer: Success) -> None:
@@ -56,7 +57,7 @@ async def with_result(spool: Spool, task: TaskRow) -> TaskRow:
     """Every task passes through here on its way to a client."""
     if task.result_object is None:
         return task
-    return task._replace(result=await read_part(spool.stores, task.result_object, RESULT, b""), result_object=None)
+    return replace(task, result=await read_part(spool.stores, task.result_object, RESULT, b""), result_object=None)
 
 
 async def read_request(spool: Spool, tenant: str | None, task_id: str) -> bytes:

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
+
+from msgspec import defstruct
 
 from llmspool.content.objects import attach
 from llmspool.db.connections import Blobs
@@ -39,24 +42,19 @@ _COPIED = {
     "traceparent": "text",
     "batch_id": "uuid",
 }
-_OTHERS = {
-    "not_before": "timestamptz",
-    "in_thread": "bool",
-    "dismiss_failure": "bool",
-    "has_references": "bool",
-    "key_hash": "text",
-    "origin": "json",
-    "callback": "text",
-    "object": "text",
-}
-_PLAIN = [(name, NewTask._fields.index(name)) for name in (*_COPIED, "not_before", "in_thread", "dismiss_failure")]
+_PASSED_ON = _COPIED | {"not_before": "timestamptz", "in_thread": "bool", "dismiss_failure": "bool", "origin": "json"}
+_GIVEN = _PASSED_ON | {"has_references": "bool", "key_hash": "text", "callback": "text", "object": "text"}
+_passed_on = attrgetter(*_PASSED_ON)
+_Record = defstruct(
+    "_Record", [(name, Any, False if kind == "bool" else None) for name, kind in _GIVEN.items()], omit_defaults=True
+)
 _COLUMNS = ", ".join(_COPIED)
 _INSERT = f"""
     WITH given AS (
         SELECT * FROM ROWS FROM (
-            json_to_recordset(%(tasks)s) AS ({", ".join(map(" ".join, (_COPIED | _OTHERS).items()))}),
+            json_to_recordset(%(tasks)s) AS ({", ".join(map(" ".join, _GIVEN.items()))}),
             unnest(%(bodies)b::bytea[]), unnest(%(metadata)b::bytea[])
-        ) AS given ({_COLUMNS}, {", ".join(_OTHERS)}, body, metadata)
+        ) AS given ({", ".join(_GIVEN)}, body, metadata)
     ), tasks AS (
         INSERT INTO llmspool.tasks
             ({_COLUMNS}, in_thread, dismiss_failure, has_references, due_at, held, position, waiting_reason)
@@ -83,11 +81,12 @@ class Inserted(NamedTuple):
         row = TaskRow(
             task.id, task.tenant, task.model, task.lane, self.at, task.external_id, task.metadata, task.webhook_url
         )
-        if task.ordering_key:
-            row = row._replace(ordering_key=task.ordering_key, in_thread=task.in_thread)
+        row.ordering_key, row.in_thread = task.ordering_key, task.in_thread
         if task.not_before and task.not_before > self.at:
-            return row._replace(waiting_reason="not_before", waiting_until=task.not_before)
-        return row._replace(waiting_reason=turns.WAITING_REASON) if task.id in self.held else row
+            row.waiting_reason, row.waiting_until = "not_before", task.not_before
+        elif task.id in self.held:
+            row.waiting_reason = turns.WAITING_REASON
+        return row
 
 
 async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) -> Inserted:
@@ -108,7 +107,7 @@ async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) 
     [(now,)] = await tx.fetch(
         _INSERT,
         {
-            "tasks": records(_record(task, attached) for task in tasks),
+            "tasks": records([_record(task, attached) for task in tasks]),
             "bodies": Blobs([b"" if task.stored_as in attached else task.body for task in tasks]),
             "metadata": Blobs([task.metadata for task in tasks]),
             **outbox.insert_parameters(tx, messages),
@@ -118,16 +117,14 @@ async def insert_tasks(tx: Transaction, spool: Spool, tasks: Sequence[NewTask]) 
     return Inserted(now, ordered.keys() - await turns.give_turns(tx, spool.tasks, free))
 
 
-def _record(task: NewTask, attached: set[str]) -> dict[str, Any]:
-    record: dict[str, Any] = {name: value for name, index in _PLAIN if (value := task[index])}
+def _record(task: NewTask, attached: set[str]) -> Any:
+    record: Any = _Record(*_passed_on(task))
     if task.references:
-        record["has_references"] = True
+        record.has_references = True
     if task.idempotency:
-        record["key_hash"] = task.idempotency.key_hash.hex()
-    if task.origin:
-        record["origin"] = task.origin._asdict()
+        record.key_hash = task.idempotency.key_hash.hex()
     if task.callback:
-        record["callback"] = task.callback.dump().decode()
+        record.callback = task.callback.dump().decode()
     if task.stored_as in attached:
-        record["object"] = task.stored_as
+        record.object = task.stored_as
     return record

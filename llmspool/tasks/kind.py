@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence, Set
 from types import MappingProxyType
-from typing import NamedTuple
 
 import orjson
+from msgspec import Struct
+from msgspec.structs import replace
 
 from llmspool.batches.endings import note_line_endings
 from llmspool.content.objects import attach
@@ -19,13 +20,13 @@ from llmspool.models.prices import OUTPUT_CAP, WORST_COST, price_parameters
 from llmspool.ordering.turns import free_turns_of_stopped_calls, pass_turns_on
 from llmspool.outbox.store import Outgoing, enqueue
 from llmspool.results.events import result_events
-from llmspool.tasks.view import TaskRow, read_tasks, to_json
+from llmspool.tasks.view import TaskRow, read_just_ended, to_json
 from llmspool.tenants.load import count_change
 
 MAX_EVENT_BYTES = 256 * 1024
 
 
-class TaskDetails(NamedTuple):
+class TaskDetails(Struct, gc=False):
     model: str
     lane: str
     max_attempts: int | None
@@ -60,6 +61,7 @@ class Tasks(JobKind):
         job.size, job.in_thread, job.has_references,
         (SELECT job.called_model = ANY (models) FROM llmspool.tenants WHERE name = job.tenant) IS NOT FALSE
     """
+    details_type = TaskDetails
     default_terms = MappingProxyType(price_parameters(None) | {"called_model": None})
     # Its owner has the error, and no bulk requeue should pay for an answer that is too late.
     end_changes = """, dismissed_at = CASE
@@ -99,10 +101,11 @@ class Tasks(JobKind):
         if lines := due.get("line"):  # A batch reports its lines itself.
             announced -= await note_line_endings(tx, [ending for ending in endings if ending.id in lines])
         if announced:
-            tasks = await read_tasks(tx, announced)
-            await self._announce(
-                tx, [task._replace(result=answers[task.id].result) if task.result_object else task for task in tasks]
-            )
+            tasks = await read_just_ended(tx, announced)
+            for task in tasks:
+                if answer := answers.get(task.id):
+                    task.result = answer.result
+            await self._announce(tx, tasks)
         if ordered := due.get("turn"):
             await pass_turns_on(tx, self, [ending for ending in endings if ending.id in ordered])
 
@@ -177,4 +180,4 @@ def _webhook_body(task: TaskRow) -> bytes:
     body = to_json(event)
     if len(body) <= MAX_EVENT_BYTES:
         return body
-    return to_json(event | {"data": task._replace(result=None).public(), "link": f"/tasks/{task.id}"})
+    return to_json(event | {"data": replace(task, result=None).public(), "link": f"/tasks/{task.id}"})

@@ -53,7 +53,7 @@ async def read_task(source: Database | Transaction, tenant: str | None, task_id:
     )
     if not rows:
         raise no_such_task()
-    return TaskRow._make(rows[0])
+    return TaskRow(*rows[0])
 
 
 async def read_small_tasks(db: Database, ids: Sequence[str]) -> list[TaskRow | None]:
@@ -66,7 +66,7 @@ async def read_small_tasks(db: Database, ids: Sequence[str]) -> list[TaskRow | N
         """,
         {"ids": array(set(ids))},
     )
-    return list(map({row[0]: TaskRow._make(row) for row in rows}.get, ids))
+    return list(map({row[0]: TaskRow(*row) for row in rows}.get, ids))
 
 
 async def lock_task(tx: Transaction, tenant: str | None, task_id: str) -> TaskRow:
@@ -89,7 +89,7 @@ async def read_ended(db: Database, ids: Iterable[str]) -> dict[str, TaskRow | No
         """,
         {"ids": array(ids)},
     )
-    return {row[0]: row[1] and TaskRow._make(row[1:]) for row in rows}
+    return {row[0]: row[1] and TaskRow(*row[1:]) for row in rows}
 
 
 def conditions(tests: Mapping[str, str], values: Mapping[str, Any]) -> str:

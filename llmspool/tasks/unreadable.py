@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import astuple
 from uuid_utils import uuid7
 
 from llmspool.db.database import Transaction, records, storable
@@ -29,7 +30,7 @@ class UnreadableMessage(NamedTuple):
     def key(self) -> bytes:
         """The same when read again, but not for another message at the offset of a recreated topic."""
         digest = hashlib.sha256(self.payload).hexdigest()
-        return hash_key(SYSTEM_TENANT, " ".join(map(str, (*self.origin, self.timestamp, digest))))
+        return hash_key(SYSTEM_TENANT, " ".join(map(str, (*astuple(self.origin), self.timestamp, digest))))
 
 
 class BornFailed(NamedTuple):
@@ -91,7 +92,6 @@ async def insert_born_failed(tx: Transaction, spool: Spool, by_id: Mapping[str, 
                 each._asdict()
                 | {
                     "id": task_id,
-                    "origin": each.origin._asdict(),
                     "reason": storable(each.reason[:MAX_REASON]),
                     "body": None,
                     "key_hash": each.key_hash and each.key_hash.hex(),

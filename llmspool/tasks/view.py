@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import Any
 
 import orjson
+from msgspec import Struct
 
-from llmspool.db.database import Transaction, array
+from llmspool.db.database import ANY_OF_IDS, Transaction, array
 
 ENDED = ("succeeded", "failed", "cancelled")
 STATUSES = ("queued", "running", *ENDED)
@@ -49,7 +51,7 @@ def to_json(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_UTC_Z)
 
 
-class TaskRow(NamedTuple):
+class TaskRow(Struct):
     id: str
     tenant: str
     model: str | None
@@ -105,4 +107,21 @@ class TaskRow(NamedTuple):
 async def read_tasks(tx: Transaction, ids: Iterable[str]) -> list[TaskRow]:
     """Oldest first, whoever they belong to."""
     rows = await tx.fetch(f"{SELECT_TASKS} WHERE job.id = ANY (%(ids)s::uuid[]) ORDER BY job.id", {"ids": array(ids)})
-    return list(map(TaskRow._make, rows))
+    return list(starmap(TaskRow, rows))
+
+
+async def read_just_ended(tx: Transaction, ids: Iterable[str]) -> list[TaskRow]:
+    """As `read_tasks`, without the results, which whoever ended them has at hand."""
+    rows = await tx.fetch(
+        f"""
+        SELECT {TASK_COLUMNS} FROM llmspool.tasks AS job,
+            LATERAL (
+                SELECT metadata, origin, callback FROM llmspool.task_requests WHERE task_id = job.id LIMIT 1
+            ) AS request,
+            (VALUES (NULL::bytea, NULL)) AS answer (result, object), (VALUES (NULL, NULL)) AS waiting (reason, until)
+        WHERE job.id = {ANY_OF_IDS} ORDER BY job.id
+        """,
+        {"ids": array(ids)},
+        prepare=True,
+    )
+    return list(starmap(TaskRow, rows))

@@ -16,7 +16,7 @@ from worker.calls import Caller
 
 
 def made(kind, **fields):
-    return kind(**dict.fromkeys(kind._fields) | fields)
+    return kind(**dict.fromkeys(kind.__struct_fields__) | fields)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import httpx
 
 from llmspool.settings import ModelSettings
-from worker.http import Reply
+from worker.http_connection import Reply
 from worker.providers.provider import Provider
 
 KEY = "sk-provider-secret"

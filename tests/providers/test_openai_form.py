@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletion
 from llmspool.batches.answers import success, token_details
 from llmspool.batches.requests import CHAT
 from tests.providers.exchange import chat, claude, provider, read, text
-from worker.http import Reply
+from worker.http_connection import Reply
 from worker.providers.reading import Blame
 
 

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
-from pydantic_core import to_json
+import msgspec
 
 from llmspool.jobs.leases import Claimant, Reference
 from llmspool.jobs.outcomes import Claim, Failure, NotCalled, Outcome, Success
@@ -39,8 +38,7 @@ PLAIN_THROTTLES = 3
 WRONG_KIND_OF_CALL = (400, 403, 404, 405, 422, 501)
 
 
-@dataclass(slots=True, kw_only=True)
-class ModelFailure(Failure):
+class ModelFailure(Failure, kw_only=True):
     error: CallError
     started: float
 
@@ -77,7 +75,7 @@ class ModelCaller(Caller):
         return passage
 
     async def call(self, claim: Claim) -> Outcome:
-        task = TaskDetails._make(claim.details)
+        task: TaskDetails = claim.details
         if not task.allowed:
             message = f"The tenant may no longer use the model {task.model}. Nothing was sent."
             return NotCalled(error_type="model_not_allowed", error_message=message)
@@ -112,7 +110,7 @@ class ModelCaller(Caller):
         outcome = (
             self._failure(claim, task, answer, started)
             if isinstance(answer, CallError)
-            else Success(result=to_json(answer, inf_nan_mode="null"), response=response)
+            else Success(result=msgspec.json.encode(answer), response=response)
         )
         outcome.http_status, outcome.cost = status, reading.cost
         outcome.input_tokens, outcome.output_tokens = reading.input_tokens, reading.output_tokens

@@ -6,7 +6,6 @@ from llmspool.jobs.leases import Claimant, Reference
 from llmspool.jobs.outcomes import Claim
 from llmspool.models.allowance import Wait
 from llmspool.models.passage import Passage
-from llmspool.tasks.kind import TaskDetails
 from worker.calls import Caller
 from worker.gates import Admission, Rest
 from worker.models.caller import ModelCaller
@@ -54,7 +53,7 @@ class ModelGate:
 
     def _with_callers(self, passage: Passage) -> list[tuple[Claim, Caller]]:
         """After a lost reply, one gate can return what another had let through."""
-        return [(claim, self._callers[TaskDetails._make(claim.details).model]) for claim in passage.claims]
+        return [(claim, self._callers[claim.details.model]) for claim in passage.claims]
 
 
 def _rest(wait: Wait, passage: Passage) -> Rest:

@@ -34,7 +34,7 @@ class Meter:
     def admitted(self, passage: Passage) -> None:
         self._stated = (passage.state.stated_requests, passage.state.stated_tokens)
         for claim in passage.claims if passage.limited else ():
-            task = TaskDetails._make(claim.details)
+            task: TaskDetails = claim.details
             tokens = task.input_estimate + task.output_cap * passage.state.cap_used
             self._reservations[claim.id, claim.dispatch] = _Reservation(task.input_estimate, task.output_cap, tokens)
 

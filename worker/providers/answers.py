@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import astuple
+
 from llmspool.tasks.response_schema import ResponseSchema
 from worker.providers.completion import Completion, without_thinking
 from worker.providers.reading import Blame, CallError
@@ -18,7 +20,7 @@ _FAILED_FINISHES = {
 
 
 def plain_result(completion: Completion, *, partial: bool) -> dict[str, Any] | CallError:
-    text, finish, refusal, tool_calls = completion
+    text, finish, refusal, tool_calls = astuple(completion)
     # Gemini adds a cause, as in "content_filter: PROHIBITED_CONTENT".
     if finish and (failure := _FAILED_FINISHES.get(finish.partition(":")[0])):
         return CallError(*failure, f"The model stopped with finish reason {finish}.")

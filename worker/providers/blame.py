@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from llmspool.settings.models import ProviderName
-from worker.http import Reply, retry_after
+from worker.http import retry_after
+from worker.http_connection import Reply
 from worker.providers.completion import as_object
 from worker.providers.rate_headers import hinted_wait
 from worker.providers.reading import Blame, CallError

@@ -1,16 +1,18 @@
 """What an adapter makes of a response, and helpers for JSON that may have any shape."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 
-class Usage(NamedTuple):
+class Usage(Struct):
     input: int | None = None  # With what was read from the cache or written to it.
     output: int | None = None  # With reasoning.
     cache_read: int = 0
     cache_write: int = 0
 
 
-class Completion(NamedTuple):
+class Completion(Struct):
     """In OpenAI's terms."""
 
     text: str | None

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
-from pydantic_core import from_json, to_json
+from msgspec import json
+from msgspec.structs import replace
 
 from llmspool.db.database import storable
 from llmspool.json_input import parse_leniently
@@ -14,7 +15,8 @@ from llmspool.refusals import TooLarge
 from llmspool.settings import ModelSettings, SettingError
 from llmspool.tasks.response_schema import ResponseSchema, compile_schema
 from llmspool.tasks.submission import RESERVED_PARAMS
-from worker.http import JSON_HEADERS, RawHeaders, Reply
+from worker.http import JSON_HEADERS
+from worker.http_connection import RawHeaders, Reply
 from worker.providers.answers import plain_result, structured_result
 from worker.providers.anthropic_messages import AnthropicMessages
 from worker.providers.blame import sort_error
@@ -23,7 +25,7 @@ from worker.providers.completion import Usage, as_count, as_object, as_text
 from worker.providers.embeddings import embeddings_result, embeddings_url
 from worker.providers.keys import Key
 from worker.providers.quirks import provider_of, quirks_of
-from worker.providers.rate_headers import per_minute
+from worker.providers.rate_headers import limits_per_minute
 from worker.providers.reading import Blame, CallError, Reading
 from worker.providers.structured import Repair, ask_for
 
@@ -72,7 +74,7 @@ class Provider:
         self, stored: bytes, *, idempotency_key: str, repair: bytes | None = None, default_cap: int | None = None
     ) -> Prepared | CallError:
         try:
-            task = from_json(stored)
+            task = json.decode(stored)
             cap = task.pop("max_tokens", None) or self._model.max_tokens or default_cap
             document = task.pop("response_schema", None)
             schema = None if document is None else compile_schema(document)
@@ -100,7 +102,7 @@ class Provider:
     def _prepared_embeddings(self, request: dict[str, Any]) -> Prepared:
         if self.embeddings_url is None:
             raise ValueError("its API has no embeddings")
-        body, key = to_json(request | {"model": self._model.name}), self._key.current()
+        body, key = json.encode(request | {"model": self._model.name}), self._key.current()
         headers = JSON_HEADERS | self._adapter.headers(key)
         return Prepared(headers, body, key, None, None, _NO_REPAIR, False, True)
 
@@ -113,7 +115,7 @@ class Provider:
         for name in self._quirks.omit_params:
             request.pop(name, None)
         has_format = schema is not None and "response_format" in request
-        body = to_json(self._adapter.body(request, cap))
+        body = json.encode(self._adapter.body(request, cap))
         key = self._key.current()
         headers = JSON_HEADERS | self._adapter.headers(key)
         return Prepared(headers, body, key, cap, schema, repair, has_format, False)
@@ -122,7 +124,7 @@ class Provider:
         headers = reply.headers
         document = _parsed(reply)
         if compressed := document is None and headers.get(b"content-encoding", b"identity") != b"identity":
-            reply = reply._replace(body=b"")  # Of no use in a message.
+            reply = replace(reply, body=b"")  # Of no use in a message.
         response = as_object(document)
         usage = self._adapter.usage(as_object(response.get("usage")))
         if prepared.embeds:  # Some give only the total, and all of it is input.
@@ -152,8 +154,7 @@ class Provider:
         metered = None
         if usage.input is not None and usage.output is not None:
             metered = self._quirks.meter(usage.input, usage.cache_read, usage.output, prepared.cap)
-        limits = per_minute(headers, b"requests"), per_minute(headers, b"tokens")
-        return Reading(answer, usage.input, usage.output, cost, metered, *limits)
+        return Reading(answer, usage.input, usage.output, cost, metered, *limits_per_minute(headers))
 
     def _answer(self, prepared: Prepared, response: dict[str, Any], headers: RawHeaders) -> dict[str, Any] | CallError:
         if (completion := self._adapter.completion(response)) is None:

@@ -4,7 +4,8 @@ import re
 import time
 from datetime import datetime
 
-from worker.http import MAX_RETRY_AFTER_SECONDS, RawHeaders
+from worker.http import MAX_RETRY_AFTER_SECONDS
+from worker.http_connection import RawHeaders
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,12})?) ?(ms|s|m|h)")
@@ -12,8 +13,14 @@ _IN_WORDS = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:ms|s|m(
 _RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+s)")
 
 
-def per_minute(headers: RawHeaders, what: bytes) -> int | None:
-    stated = headers.get(b"x-ratelimit-limit-" + what) or headers.get(b"anthropic-ratelimit-%b-limit" % what)
+def limits_per_minute(headers: RawHeaders) -> tuple[int | None, int | None]:
+    """Of requests, and of tokens."""
+    requests = headers.get(b"x-ratelimit-limit-requests") or headers.get(b"anthropic-ratelimit-requests-limit")
+    tokens = headers.get(b"x-ratelimit-limit-tokens") or headers.get(b"anthropic-ratelimit-tokens-limit")
+    return _limit(requests), _limit(tokens)
+
+
+def _limit(stated: bytes | None) -> int | None:
     # Azure sends -1 for a limit that it does not know.
     return int(stated) or None if stated and stated.isdigit() and len(stated) <= 12 else None
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from msgspec import Struct
+
 
 class Blame(Enum):
     REQUEST = auto()  # It would fail the same way again.
@@ -25,8 +27,7 @@ class CallError:
     repair: bytes | None = None  # For the next attempt's `prepare`.
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct):
     answer: dict[str, Any] | CallError  # The task's whole `result`, or why there is none.
     input_tokens: int | None = None
     output_tokens: int | None = None
