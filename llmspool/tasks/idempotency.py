@@ -1,5 +1,6 @@
 """The same key and request give the same task."""
 
+from msgspec import Struct
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -10,14 +11,16 @@ from llmspool.db.database import Database, Transaction, array
 from llmspool.refusals import FieldError, Invalid
 from llmspool.tasks.submission import Submission
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
 
-class Idempotency(NamedTuple):
+
+class Idempotency(Struct, gc=False):
     key_hash: bytes
     fingerprint: bytes
     field: str  # To name in a refusal.
 
 
-class KeyUse(NamedTuple):
+class KeyUse(Struct, gc=False):
     fingerprint: bytes
     task_id: str
 
@@ -36,9 +39,7 @@ def idempotency_of(tenant: str, submission: Submission, field_prefix: str, conte
         return None
     # Stored fingerprints outlive releases: fields left out, key order and spacing must never count.
     fields = submission.model_dump(exclude={"idempotency_key"}, exclude_none=True)
-    fingerprint = hashlib.sha256(
-        (context + json.dumps(fields, sort_keys=True, separators=(",", ":"), default=str)).encode()
-    ).digest()
+    fingerprint = hashlib.sha256((context + _canonical(fields)).encode()).digest()
     return Idempotency(hash_key(tenant, submission.idempotency_key), fingerprint, f"{field_prefix}idempotency_key")
 
 

@@ -1,5 +1,6 @@
 """Decides which submissions become tasks, by idempotency key and tenant's cap. Every way in ends here."""
 
+from msgspec.structs import astuple
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -65,6 +66,8 @@ async def _judge_all(
         for task in group:
             if task.idempotency:
                 hoped.setdefault(task.idempotency.key_hash, KeyUse(task.idempotency.fingerprint, task.id))
+    if not (hoped or room):
+        return [[task.id for task in group] for group in groups], {}
     uses = await take_keys(tx, hoped)
     taken = hoped.keys() - uses.keys()
     replayed: dict[str, TaskRow] = {}
@@ -87,7 +90,7 @@ def _judge(group: Group, uses: dict[bytes, KeyUse], erased: set[str], room: dict
         if task.idempotency is None:
             ids.append(task.id)
             continue
-        key, fingerprint, field = task.idempotency
+        key, fingerprint, field = astuple(task.idempotency)
         use = uses.get(key) or added.setdefault(key, KeyUse(fingerprint, task.id))
         if use.fingerprint != fingerprint:
             return key_reused(field)
