@@ -22,7 +22,7 @@ from llmspool.telemetry import log
 from worker.offsets import PartitionProgress, Received
 from worker.topic_watch import TopicWatch
 
-POLL_SECONDS = 0.1
+POLL_SECONDS, POLL_SECONDS_WHILE_PAUSED = 0.25, 0.05
 COMMIT_SECONDS = 0.5
 BATCH = 1000
 # A topic is paused with this many of its messages waiting for a slot, and resumed at half.
@@ -121,7 +121,7 @@ class JobConsumer:
         while not self._stopping.is_set():
             still_trying(self)
             # consume() alone would wait out its timeout for a full batch.
-            if (first := self._consumer.poll(POLL_SECONDS)) is not None:
+            if (first := self._consumer.poll(POLL_SECONDS_WHILE_PAUSED if self._paused else POLL_SECONDS)) is not None:
                 self._hand_over([first, *self._consumer.consume(BATCH, 0)])
             self._pause_full_topics()
             if time.monotonic() >= next_commit:

@@ -30,6 +30,7 @@ _BEGIN = """
     SET LOCAL enable_seqscan = off;
     SET LOCAL jit = off
 """
+_NO_BITMAP_SCANS = "SET LOCAL enable_bitmapscan = off"
 
 
 def records(rows: Iterable[Mapping[str, Any] | msgspec.Struct]) -> str:
@@ -68,7 +69,7 @@ class Transaction:
         With stale statistics, a bitmap scan would fetch every row and sort them. Nor does it mark dead entries,
         so it would visit their rows again each time.
         """
-        await self.execute("SET LOCAL enable_bitmapscan = off")
+        await self.execute(_NO_BITMAP_SCANS)
 
     def signal(self, signal: Signal, ids: Iterable[str] = ()) -> None:
         """Sent once the transaction has committed."""
@@ -97,9 +98,9 @@ class Database:
             count()
 
     @contextlib.asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
+    async def transaction(self, setting: str = "") -> AsyncIterator[Transaction]:
         async with self.single_statement() as tx:
-            await tx.execute(self._begin)
+            await tx.execute(f"{self._begin};{setting}")
             try:
                 yield tx
             except Exception:
@@ -108,11 +109,9 @@ class Database:
                 raise
             await tx.execute("COMMIT")
 
-    @contextlib.asynccontextmanager
-    async def transaction_by_index(self) -> AsyncIterator[Transaction]:
-        async with self.transaction() as tx:
-            await tx.avoid_bitmap_scans()
-            yield tx
+    def transaction_by_index(self) -> contextlib.AbstractAsyncContextManager[Transaction]:
+        """With `avoid_bitmap_scans` from its start."""
+        return self.transaction(_NO_BITMAP_SCANS)
 
     async def fetch(self, statement: str, parameters: Parameters = None) -> list[Row]:
         async with self.single_statement() as tx:

@@ -1,10 +1,10 @@
 """The same key and request give the same task."""
 
-from msgspec import Struct
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from llmspool.db.connections import Blobs
 from llmspool.db.database import Database, Transaction, array

@@ -1,8 +1,9 @@
 """Decides which submissions become tasks, by idempotency key and tenant's cap. Every way in ends here."""
 
-from msgspec.structs import astuple
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from llmspool.db.database import Transaction
 from llmspool.refusals import Conflict, Refusal

@@ -26,7 +26,7 @@ from worker.ingest.subscription import BATCH, Subscription
 
 Result = TypeVar("Result")
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.5
 PACE_SECONDS = 0.02  # Between batches that are not full, so that a steady trickle does not cost a commit a record.
 COMMIT_SECONDS = 1
 REPORT_SECONDS = 3
