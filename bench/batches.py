@@ -26,7 +26,7 @@ FORM = {"content-type": "multipart/form-data; boundary=x"}
 
 def form(count: int, prompt_bytes: int) -> Iterator[bytes]:
     """Made as it is sent, a thousand lines at a time."""
-    texts = [prompt[8:] for prompt in prompts(1000, prompt_bytes)]
+    texts = [prompt[8:] for prompt in prompts(min(count, 1000), prompt_bytes)]
     yield FORM_START
     for start in range(0, count, 1000):
         bodies = (
@@ -65,9 +65,9 @@ def until(client: httpx.Client, batch: dict[str, Any], status: str, seconds: flo
     return batch
 
 
-def batch_file(rig: Rig, count: int = 30_000) -> Figures:
+def batch_file(rig: Rig, count: int = 30_000, size: int = 900) -> Figures:
     """As bulk_posts, as one batch: from the start of the upload until the output file is whole."""
-    content = list(form(count, 900))
+    content = list(form(count, size))
     with warm(rig) as (spool, client):
         cpu_before, started = rig.cpu_seconds(spool), time.time()
         until(client, create(client, upload(client, iter(content))), "completed")

@@ -48,9 +48,11 @@ def commands(rig: Rig) -> Figures:
             return seconds("run", name, "--prompt", "{{ text }}", "-o", f"answered-{name}", "--yes")
 
         task_id = client.post("/tasks", json={"prompt": "Hi"}).raise_for_status().json()["id"]
-        short = {"--help": (), "get": (task_id,), "submit": ("Hi", "--wait"), "status": ()}
+        short = {"--help": (), "get": (task_id,), "submit": ("Hi", "--wait"), "status": (), "usage": ()}
+        short |= {"diagnose": (), "dlq list": (), "models list": (), "pipeline list": (), "tenants list": ()}
+        short |= {"keys list": (), "topics": (), "migrate": ()}
         figures = {
-            f"ms for {name}": statistics.median(seconds(name, *rest) for _ in range(5)) * 1000
+            f"ms for {name}": statistics.median(seconds(*name.split(), *rest) for _ in range(3)) * 1000
             for name, rest in short.items()
         }
         return figures | {"ms for run": run_over(10) * 1000, "rows/s of run": ROWS / run_over(ROWS)}

@@ -49,37 +49,58 @@ def until_results(spool: Throwaway, count: int, seconds: float = 600) -> None:
             time.sleep(0.05)
 
 
-def run(rig: Rig, spool: Throwaway, warm_up: Callable[[], None], send: Callable[[], None]) -> Figures:
+def run(
+    rig: Rig, spool: Throwaway, warm_up: Callable[[], None], send: Callable[[], None], count: int = TASKS
+) -> Figures:
     """From the first task sent to the last result event on its topic, after one task has warmed the path."""
     warm_up()
     until_results(spool, 1)
     cpu_before, started = rig.cpu_seconds(spool), time.time()
     send()
-    until_results(spool, TASKS + 1)
+    until_results(spool, count + 1)
     seconds, cpu = time.time() - started, rig.cpu_seconds(spool)
     wait_until_done(spool)  # Raises unless all have succeeded.
-    figures = {"seconds": seconds, "tasks/s": TASKS / seconds}
-    figures |= {f"µs {name}": (cpu[name] - cpu_before[name]) / TASKS * 1e6 for name in cpu}
+    figures = {"seconds": seconds, "tasks/s": count / seconds}
+    figures |= {f"µs {name}": (cpu[name] - cpu_before[name]) / count * 1e6 for name in cpu}
     return figures | {"worker MB": peak_megabytes(spool.running("worker")[0].pid)}
 
 
-def topic_to_topic(rig: Rig) -> Figures:
+def topic_to_topic(rig: Rig, count: int = TASKS, size: int = 900) -> Figures:
     """The job of bulk_posts as JSON records through a pipeline, until the last result event is on its topic."""
     pipeline = {"source": (source := new_source()), "start": "earliest", "prompt": "{{ text }}"}
     with rig.deployment(concurrency=SLOTS, pipelines={"bench": pipeline}) as spool:
-        return _from_topic(rig, spool, source, [{"text": prompt} for prompt in prompts(TASKS + 1)])
+        return _from_topic(rig, spool, source, [{"text": prompt} for prompt in prompts(count + 1, size)])
 
 
-def submit_topic(rig: Rig) -> Figures:
+def submit_topic(rig: Rig, count: int = TASKS, size: int = 900) -> Figures:
     """As topic_to_topic, through llm.submit. Each message has an id, which is also its idempotency key."""
     with rig.deployment(concurrency=SLOTS) as spool:
-        messages = [{"task_id": prompt[:8], "prompt": prompt} for prompt in prompts(TASKS + 1)]
+        messages = [{"task_id": prompt[:8], "prompt": prompt} for prompt in prompts(count + 1, size)]
         return _from_topic(rig, spool, spool.topics.submit, messages)
 
 
 def _from_topic(rig: Rig, spool: Throwaway, topic: str, values: list[dict[str, str]]) -> Figures:
     send, (first, *rest) = partial(produce, new_producer(spool), topic), map(orjson.dumps, values)
-    return run(rig, spool, partial(send, [first]), partial(send, rest))
+    return run(rig, spool, partial(send, [first]), partial(send, rest), len(rest))
+
+
+def redacting(rig: Rig) -> Figures:
+    """Records a second through a pipeline that redacts every kind: 900 bytes of words, of tickets, or of numbers."""
+    texts, numbers = prompts(3001), random.Random(0)
+    kinds = {
+        "words": texts,
+        "tickets": [
+            f"Order {n} of 2027-01-02: call +1 415 555 {n:04}, jo{n}@example.com. {texts[n][80:]}" for n in range(3001)
+        ],
+        "numbers": [" | ".join(str(numbers.randrange(10**8)) for _ in range(80)) for _ in range(301)],
+    }
+    figures = {}
+    for name, records in kinds.items():
+        pipeline = {"source": (source := new_source()), "start": "earliest", "prompt": "{{ text }}"}
+        pipeline["redact"] = ["email", "phone", "card", "id", "iban"]
+        with rig.deployment(concurrency=SLOTS, pipelines={"bench": pipeline}) as spool:
+            figures[name] = _from_topic(rig, spool, source, [{"text": each} for each in records])["tasks/s"]
+    return figures
 
 
 def bulk_to_topic(rig: Rig) -> Figures:
@@ -111,4 +132,4 @@ def large_records(rig: Rig) -> Figures:
         return {"worker MB": peak_megabytes(worker.pid)}
 
 
-SCENARIOS = {each.__name__: each for each in (topic_to_topic, submit_topic, bulk_to_topic, large_records)}
+SCENARIOS = {each.__name__: each for each in (topic_to_topic, submit_topic, bulk_to_topic, redacting, large_records)}

@@ -3,7 +3,9 @@
 import time
 from typing import Any
 
+from bench.batches import batch_file
 from bench.load import encode, send_all
+from bench.pipelines import submit_topic, topic_to_topic
 from bench.rig import Rig, prompts, seconds_for, wait_until_done
 from bench.scenarios import SLOTS, Figures, bulks, run, singles
 from cli.stack.throwaway import Throwaway
@@ -41,6 +43,18 @@ def other_inputs(rig: Rig) -> Figures:
             content_store=str(rig.folder / "store"),
         ),
     }
+
+
+def large_inputs(rig: Rig) -> Figures:
+    """Tasks a second, end to end, by each way in: 2,000 prompts of 100 KB, and 60 of 3 MB."""
+    figures = {}
+    for name, count, size in ("100 KB", 2000, 100_000), ("3 MB", 60, 3_000_000):
+        with rig.deployment(concurrency=SLOTS) as spool:
+            requests = bulks(spool, [{"prompt": each} for each in prompts(count, size)], 6_000_000 // size)
+            figures[f"{name}, bulk"] = run(rig, spool, requests, 2)["tasks/s"]
+        for way in (batch_file, topic_to_topic):
+            figures[f"{name}, {way.__name__}"] = way(rig, count, size)["tasks/s"]
+    return figures | {"100 KB, submit_topic": submit_topic(rig, 2000, 100_000)["tasks/s"]}
 
 
 def other_calls(rig: Rig) -> Figures:
@@ -114,4 +128,4 @@ def both_receivers(rig: Rig) -> Figures:
         return {"tasks/s": 20_000 / (last.timestamp() - started)}
 
 
-SCENARIOS = {each.__name__: each for each in (other_inputs, other_calls, slow_receiver, both_receivers)}
+SCENARIOS = {each.__name__: each for each in (other_inputs, large_inputs, other_calls, slow_receiver, both_receivers)}
