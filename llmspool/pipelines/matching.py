@@ -11,7 +11,7 @@ import sys
 import weakref
 from collections.abc import Sequence
 
-from llmspool.pipelines.personal_data import finder
+from llmspool.pipelines.personal_data import find
 
 REDACTED = "[redacted]"
 SMALL_CHARACTERS = 2000
@@ -53,9 +53,8 @@ class Matcher:
 
 
 def _find_personal_data(texts: list[str], kinds: Sequence[str], phone_regions: Sequence[str]) -> Found:
-    finders = {f"[{kind}]": finder(kind, phone_regions) for kind in kinds}
     return [
-        [(*span, label) for form in _forms(text) for label, find in finders.items() for span in find(form)]
+        [(start, end, f"[{kind}]") for form in _forms(text) for start, end, kind in find(form, kinds, phone_regions)]
         for text in texts
     ]
 

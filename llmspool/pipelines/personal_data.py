@@ -26,6 +26,8 @@ _NUMBER = re.compile(rf"[+＋]?[(（]?\d++(?:(?:{_GAP}|[()（）/]){{1,3}}+\d++)
 _FRACTION = re.compile(r"\d{1,3}\.\d+")
 _DECIMAL = re.compile(r"\d{1,6}\.\d{1,3}|\d{1,2}\.\d+")  # Tables are full of them, and the library is slow.
 _DIGITS = re.compile(r"\d+")
+_MARGIN = 64  # No match reaches further from its digits. An IBAN comes closest.
+_CLUSTER = re.compile(rf"\d++(?:\D{{1,{2 * _MARGIN}}}+\d++)*+")
 _NOT_PHONES = re.compile(
     r"(?<![\d+])(?<!\d[./-])(?:(?:19|20)\d\d[./-][01]?\d[./-][0-3]?\d|[0-3]?\d[./-][0-3]?\d[./-](?:19|20)\d\d"
     r"|\d{1,3}(?:\.\d{1,3}){3}|[0-2]?\d:[0-5]\d(?::[0-5]\d(?:[.,]\d++)?)?"
@@ -54,9 +56,14 @@ _ID_PATTERNS = [(re.compile(rf"(?<![A-Za-z\d]){shape}(?![A-Za-z\d])"), check) fo
 _IBAN = re.compile(r"(?<![A-Za-z\d])(?=([A-Za-z]{2}\d\d(?:[ \u00a0\u202f-]?[A-Za-z\d]){11,30}))")
 
 
-def finder(kind: str, phone_regions: Sequence[str]) -> Finder:
+def find(text: str, kinds: Sequence[str], phone_regions: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    """Spans, each with its kind. Most of a text is far from any digit, and is searched only for addresses."""
     finders: dict[str, Finder] = {"email": _emails, "card": _cards, "id": _ids, "iban": _ibans}
-    return partial(_phones, tuple(phone_regions)) if kind == "phone" else finders[kind]
+    finders["phone"] = partial(_phones, tuple(phone_regions))
+    near_digits = [(max(each.start() - _MARGIN, 0), each.end() + _MARGIN) for each in _CLUSTER.finditer(text)]
+    for kind in kinds:
+        for start, end in [(0, len(text))] if kind == "email" else near_digits:
+            yield from ((start + first, start + last, kind) for first, last in finders[kind](text[start:end]))
 
 
 def _digits_of(text: str) -> str:
@@ -72,7 +79,7 @@ def _cards(text: str) -> Iterator[Span]:
     """Among the groups of a longer run too, as when the expiry date follows."""
     if "\t" in text:  # Any other run of cells is more likely a table.
         yield from (each.span(1) for each in _CARD_IN_CELLS.finditer(text) if luhn.is_valid(_digits_of(each[1])))
-    for number in _NUMBER.finditer(text) if _DIGITS.search(text) else ():
+    for number in _NUMBER.finditer(text):
         if len(number[0]) < 13 or _FRACTION.fullmatch(number[0]):
             continue
         yield from (match.span() for match in _CARD_SHAPE.finditer(text, *number.span()))
@@ -85,8 +92,6 @@ def _cards(text: str) -> Iterator[Span]:
 
 
 def _phones(regions: tuple[str, ...], text: str) -> Iterator[Span]:
-    if not _DIGITS.search(text):
-        return
     yield from (match.span() for match in _PAIRS_ABROAD.finditer(text))
     text = _NOT_PHONES.sub(lambda match: "x" * len(match[0]), text)
     for number in _NUMBER.finditer(text):
@@ -113,7 +118,7 @@ _dialable_cached = lru_cache(maxsize=4096)(_dialable)
 
 
 def _ids(text: str) -> Iterator[Span]:
-    for pattern, check in _ID_PATTERNS if _DIGITS.search(text) else ():
+    for pattern, check in _ID_PATTERNS:
         yield from (match.span() for match in pattern.finditer(text) if check(match[0]))
 
 

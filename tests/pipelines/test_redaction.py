@@ -37,6 +37,7 @@ EVERYTHING = redactor(redact=["email", "card", "id", "iban", "phone"])
         ("身份证11010519491231002X。", "身份证[id]。"),
         ("to DE89 3704 0044 0532 0130 00 by Monday", "to [iban] by Monday"),
         ("to DE89-3704-0044-0532-0130-00.", "to [iban]."),
+        ("MT84 MALT 0110 0001 2345 MTLC AST0 01S", "[iban]"),
         ("+49 30 12.34.56.78", "[phone]"),
         ("GET /a?lang=en&email=bob@example.com", "GET /a?lang=en&email=[email]"),
         ("?email=john.doe%40example.com&tel=%2B14155552671", "?email=[email]&tel=%2[phone]"),
@@ -47,6 +48,9 @@ EVERYTHING = redactor(redact=["email", "card", "id", "iban", "phone"])
 )
 def test_personal_data_is_found_as_people_write_it(text, expected):
     assert EVERYTHING.scrub(text) == expected
+    if isinstance(text, str):
+        for gap in ("word " * 12, "word " * 26, "word " * 60):
+            assert EVERYTHING.scrub(f"{gap}{text} {gap}" * 2) == f"{gap}{expected} {gap}" * 2
 
 
 @pytest.mark.parametrize(
