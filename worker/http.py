@@ -164,7 +164,7 @@ class HttpClient:
         idle = self._idle.get(destination.server)
         while idle:
             connection = idle.pop()
-            if connection.reusable and now - connection.idle_since < KEEP_ALIVE_SECONDS:
+            if connection.is_ready(now - KEEP_ALIVE_SECONDS):
                 return connection
             connection.abort()
         return None

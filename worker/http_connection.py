@@ -71,6 +71,10 @@ class Connection(asyncio.Protocol):
             self._body.clear()
             self._wake()
 
+    def is_ready(self, rested_after: float) -> bool:
+        """A transport knows that the server has hung up one turn of the loop before it tells us."""
+        return self.reusable and self.idle_since > rested_after and not self._transport.is_closing()
+
     def rest(self, now: float) -> None:
         """Lets go of the reply. It reads on, to notice when the server hangs up."""
         if self.body_bytes > self._pause_above:
@@ -117,7 +121,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.reusable = False
-        if self._status and not error and self._ends_with_connection():
+        if self._status and self._ends_with_connection():  # A server that leaves our request unread ends with a reset.
             self.end(Reply(self._status, self._headers, bytes(self._body), True))
         self.end(type(error).__name__ if error else "the server hung up")
         if self._alarm:

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from msgspec import json
+from pydantic_core import from_json
 
 from llmspool.batches.requests import EMBEDDINGS
 from llmspool.json_input import parse_leniently
@@ -45,7 +46,7 @@ def refused(refusal: Refusal) -> Answer:
 
 def success(endpoint: str, task_id: str, result: bytes, response: bytes) -> dict[str, Any]:
     """What the provider sent, made whole where it falls short of OpenAI's form."""
-    known, body = json.decode(result), parse_leniently(response)
+    known, body = from_json(result), parse_leniently(response)
     if endpoint == EMBEDDINGS:
         tokens = known["usage"]["input_tokens"] or 0
         usage = {"prompt_tokens": tokens, "total_tokens": tokens}

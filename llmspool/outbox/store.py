@@ -103,14 +103,12 @@ class Ahead(NamedTuple):
 
 
 async def look_ahead(db: Database) -> Ahead:
-    async with db.single_statement() as tx:
-        [row] = await tx.fetch(
-            """
-            SELECT coalesce((SELECT min(due_at) FROM llmspool.outbox) <= now(), false),
-                (SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now())
-            """,
-            prepare=True,
-        )
+    [row] = await db.fetch(
+        """
+        SELECT coalesce((SELECT min(due_at) FROM llmspool.outbox) <= now(), false),
+            (SELECT date_part('epoch', min(due_at) - now()) FROM llmspool.outbox WHERE due_at > now())
+        """
+    )
     return Ahead(*row)
 
 

@@ -101,6 +101,6 @@ def test_a_pattern_that_runs_away_fails_its_record_alone(monkeypatch):
 
 
 def test_a_long_text_is_searched_outside_the_worker(monkeypatch):
-    monkeypatch.setattr(matching, "finder", None)
+    monkeypatch.setattr(matching, "find", None)
     padding = "word " * 1000
     assert redactor(redact=["email"]).scrub(f"{padding}jo@example.com") == f"{padding}[email]"

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import ssl
+import struct
+from socket import SO_LINGER, SOL_SOCKET
 
 import httpx
 import pytest
@@ -16,7 +18,7 @@ from worker.http import Destination, HttpClient, NoReply
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nHello"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
-HANG_UP, CUT_OFF = object(), object()  # The second leaves out TLS's own goodbye.
+HANG_UP, CUT_OFF, RESET = object(), object(), object()  # The second leaves out TLS's own goodbye.
 AUTHORITY = trustme.CA()
 
 
@@ -33,9 +35,11 @@ class Server:
         with contextlib.suppress(asyncio.IncompleteReadError, OSError), contextlib.closing(writer):
             while await reader.readuntil(b"\r\n\r\n{}"):
                 for piece in next(self._replies):
-                    if piece is CUT_OFF:
+                    if piece is RESET:
+                        writer.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+                    if piece in (CUT_OFF, RESET):
                         writer.transport.abort()
-                    if piece in (HANG_UP, CUT_OFF):
+                    if piece in (HANG_UP, CUT_OFF, RESET):
                         raise OSError
                     writer.write(await piece() if callable(piece) else piece)
                     await writer.drain()
@@ -145,6 +149,13 @@ def test_the_end_of_a_reply_is_kept_when_tls_hangs_up_while_it_waits_for_memory(
     monkeypatch.setattr(BodyMemory, "take", take)
     start = OK + b"Content-Length: %d\r\n\r\n" % (SMALL_BYTES + 4) + b"." * (SMALL_BYTES + 1)
     run([[start, the_rest, CUT_OFF], [HELLO]], use, tls=True)
+
+
+def test_a_reply_that_ends_with_a_reset_counts():
+    async def use(post, _server):
+        assert (await post()).status == 200
+
+    run([[b"HTTP/1.0 200 OK\r\n\r\n", RESET]], use)
 
 
 def test_a_reply_over_the_limit_is_cut_off():
