@@ -19,7 +19,7 @@ from llmspool.tasks.view import TaskRow
 from llmspool.tasks.waiting import Waiters
 from llmspool.tenants.directory import Directory
 
-LINGER_SECONDS = 0.003
+LINGER_SECONDS = 0.01
 
 
 class Context:

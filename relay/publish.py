@@ -18,7 +18,8 @@ from relay.published import count_published, with_span
 
 BATCH = 2000
 # A broker's work is mostly per request and partition, so under load it pays to gather more for each.
-PAUSE_PER_MESSAGE_SECONDS, LONGEST_PAUSE_SECONDS = 0.004, 0.02
+# The pause grows with the square root of the last round's size: in proportion, it would feed its own growth.
+PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.0014, 0.04
 METADATA_TIMEOUT_SECONDS = 3
 METADATA_MAX_AGE_SECONDS = 5
 
@@ -57,7 +58,7 @@ class Publisher:
             if len(rows) == 1:  # A signal cuts this rest short.
                 return LONGEST_PAUSE_SECONDS
             if len(rows) < BATCH and sum(len(row.payload) for row in rows) < MAX_TAKEN_BYTES:
-                await asyncio.sleep(min(len(rows) * PAUSE_PER_MESSAGE_SECONDS, LONGEST_PAUSE_SECONDS))
+                await asyncio.sleep(min(PAUSE_SECONDS * len(rows) ** 0.5, LONGEST_PAUSE_SECONDS))
             return 0
         except KafkaException as error:
             if _is_fatal(error):

@@ -24,8 +24,8 @@ from worker.leases import Call, Leases
 from worker.offsets import Received
 
 STARTS_PER_TURN = 32
-# Webhooks end a few at a time, and nobody waits for their outcomes.
-UNPAID_LINGER_SECONDS = 0.03
+LINGER_SECONDS = 0.015
+UNPAID_LINGER_SECONDS = 0.05  # Webhooks end a few at a time, and nobody waits for their outcomes.
 
 CALLS = Gauge("calls_in_progress", "This worker's calls, until their outcomes are stored.", "kind")
 SLOTS = Gauge("call_slots", "How many calls this worker makes at once, at most.", "kind")
@@ -65,7 +65,7 @@ class Calls:
         self._id_field = f"{kind.noun}_id"
         self._loop = asyncio.get_running_loop()
         self._unstarted: deque[tuple[Call, Coroutine[None, None, None]]] = deque()
-        self._outcomes = Batcher(self._store, 0 if kind.billable else UNPAID_LINGER_SECONDS)
+        self._outcomes = Batcher(self._store, LINGER_SECONDS if kind.billable else UNPAID_LINGER_SECONDS)
         self._running: dict[Call, asyncio.Task[None]] = {}
         slots = spool.settings.concurrency if kind is spool.tasks else spool.settings.webhook_concurrency
         scrape.meters[CALLS, (kind.noun,)] = lambda: len(self.leases.calls)

@@ -12,7 +12,8 @@ from llmspool.runtime.loops import DATABASE_AWAY
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BUSY_ITEMS = 8
+BUSY_ITEMS, BUSY_SECONDS = 8, 0.1
+LINGER_STEPS = 8
 MAX_BATCH_ITEMS = 1000
 MAX_BATCH_BYTES = 8 * 1024 * 1024
 
@@ -26,13 +27,14 @@ class _Entry(Struct, Generic[Item, Result]):
 class Batcher(Generic[Item, Result]):
     """`write` gives one result for each item, in order; a result that is an exception is raised instead.
 
-    After a busy batch it waits for `linger` seconds, so that those just answered can join the next.
+    Soon after a busy batch, it lets the next grow as large, while items keep coming and for up to `linger` seconds.
     """
 
     def __init__(
         self, write: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], linger: float = 0
     ) -> None:
         self._linger = linger
+        self._busy_until, self._busy_items = 0.0, 0
         self._write = write
         self._waiting: deque[_Entry[Item, Result]] = deque()
         self._writer: asyncio.Task[None] | None = None
@@ -48,6 +50,8 @@ class Batcher(Generic[Item, Result]):
     async def _write_waiting(self) -> None:
         try:
             while self._waiting:
+                if self._loop.time() < self._busy_until:
+                    await self._gather()
                 batch = [self._waiting.popleft()]
                 size = batch[0].size
                 while self._waiting and len(batch) < MAX_BATCH_ITEMS and size < MAX_BATCH_BYTES:
@@ -55,9 +59,15 @@ class Batcher(Generic[Item, Result]):
                     size += batch[-1].size
                 await self._write_batch(batch)
                 if self._linger and len(batch) >= BUSY_ITEMS:
-                    await asyncio.sleep(self._linger)
+                    self._busy_until, self._busy_items = self._loop.time() + BUSY_SECONDS, len(batch)
         finally:
             self._writer = None
+
+    async def _gather(self) -> None:
+        seen, until = 0, self._loop.time() + self._linger
+        while seen < len(self._waiting) < self._busy_items and self._loop.time() < until:
+            seen = len(self._waiting)
+            await asyncio.sleep(self._linger / LINGER_STEPS)
 
     async def _write_batch(self, batch: list[_Entry[Item, Result]]) -> None:
         results: Sequence[Result | Exception]

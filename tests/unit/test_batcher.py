@@ -1,6 +1,8 @@
 import asyncio
 
-from llmspool.runtime.batcher import Batcher
+import pytest
+
+from llmspool.runtime.batcher import BUSY_ITEMS, Batcher
 
 
 async def test_what_arrives_during_a_write_shares_the_next():
@@ -19,6 +21,26 @@ async def test_what_arrives_during_a_write_shares_the_next():
     proceed.set()
     assert await asyncio.gather(first, *rest) == [2, 4, 6, 8]
     assert batches == [[1], [2, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("first", "busy_seconds", "later_sizes"),
+    [(BUSY_ITEMS, 3600, [3]), (BUSY_ITEMS - 1, 3600, [1, 2]), (BUSY_ITEMS, 0, [1, 2])],
+)
+async def test_a_write_waits_for_more_only_soon_after_a_busy_one(monkeypatch, first, busy_seconds, later_sizes):
+    monkeypatch.setattr("llmspool.runtime.batcher.BUSY_SECONDS", busy_seconds)
+    sizes = []
+
+    async def write(items):
+        sizes.append(len(items))
+        return items
+
+    batcher = Batcher(write, linger=0.01)
+    await asyncio.gather(*map(batcher.add, range(first)))
+    early = batcher.add("early")
+    await asyncio.sleep(0)  # One turn of the loop, in which the writer sees it.
+    await asyncio.gather(early, batcher.add("late"), batcher.add("last"))
+    assert sizes == [first, *later_sizes]
 
 
 async def test_an_item_that_cannot_be_written_fails_alone():
