@@ -5,7 +5,7 @@ resources: [migrate.yaml, api.yaml, relay.yaml, worker.yaml]
 images:
   - name: llmspool
     newName: registry.example.com/llmspool
-    newTag: 0.2.0
+    newTag: 0.2.1
 labels:
   - pairs: { app.kubernetes.io/name: llmspool }
     includeSelectors: true
