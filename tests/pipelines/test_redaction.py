@@ -38,6 +38,7 @@ EVERYTHING = redactor(redact=["email", "card", "id", "iban", "phone"])
         ("to DE89 3704 0044 0532 0130 00 by Monday", "to [iban] by Monday"),
         ("to DE89-3704-0044-0532-0130-00.", "to [iban]."),
         ("MT84 MALT 0110 0001 2345 MTLC AST0 01S", "[iban]"),
+        ("LC61 H E M M H E M M H E M M H E M M H E M M H E M M H E M M", "[iban]"),  # The furthest from a digit.
         ("+49 30 12.34.56.78", "[phone]"),
         ("GET /a?lang=en&email=bob@example.com", "GET /a?lang=en&email=[email]"),
         ("?email=john.doe%40example.com&tel=%2B14155552671", "?email=[email]&tel=%2[phone]"),

@@ -14,6 +14,7 @@ import uvloop
 from llmspool.runtime.body_memory import SMALL_BYTES, BodyMemory
 from worker import http
 from worker.http import Destination, HttpClient, NoReply
+from worker.http_connection import Connection
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nHello"
@@ -156,6 +157,22 @@ def test_a_reply_that_ends_with_a_reset_counts():
         assert (await post()).status == 200
 
     run([[b"HTTP/1.0 200 OK\r\n\r\n", RESET]], use)
+
+
+def test_a_connection_that_has_begun_to_close_is_not_used(monkeypatch):
+    transports = []
+
+    def connection(transport, *others):
+        transports.append(transport)
+        return Connection(transport, *others)
+
+    async def use(post, server):
+        await post()
+        transports[0].close()
+        assert ((await post()).body, server.connections) == (b"Hello", 2)
+
+    monkeypatch.setattr(http, "Connection", connection)
+    run([[HELLO], [HELLO]], use)
 
 
 def test_a_reply_over_the_limit_is_cut_off():
