@@ -19,7 +19,7 @@ from relay.published import count_published, with_span
 BATCH = 2000
 # A broker's work is mostly per request and partition, so under load it pays to gather more for each.
 # The pause grows with the square root of the last round's size: in proportion, it would feed its own growth.
-PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.0014, 0.04
+PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.0012, 0.04
 METADATA_TIMEOUT_SECONDS = 3
 METADATA_MAX_AGE_SECONDS = 5
 
