@@ -13,6 +13,7 @@ from relay.sweeps.deadlines import sweep_deadlines
 from relay.sweeps.expired_leases import ExpiredLeases
 from relay.sweeps.held_jobs import release_held_jobs
 from relay.sweeps.lost_messages import LostMessages
+from relay.sweeps.outbox_upkeep import MOST_REST, OutboxUpkeep
 from relay.sweeps.overview import run_overview
 from relay.sweeps.retention import Retention
 
@@ -44,6 +45,7 @@ async def main(role: Role) -> None:
             Loop("forget old keys", retention.sweep_idempotency_keys, interval=retention.interval).run(),
             Loop("delete loose objects", retention.sweep_objects, interval=retention.interval).run(),
             Loop("fold counts", retention.sweep_counts, interval=retention.interval).run(),
+            Loop("vacuum the outbox", OutboxUpkeep(spool.db).sweep, interval=MOST_REST).run(),
             spool.db.signals.listen({Signal.OUTBOX_FILLED: on_outbox_filled, Signal.ROOM_FOR_HELD: releasing.wake}),
         ),
         role.serving(health_app(spool.db, {"kafka": publisher.reaches_kafka})),

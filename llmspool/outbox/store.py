@@ -97,6 +97,12 @@ async def withdraw_events(tx: Transaction, task_id: str) -> None:
         await tx.execute(f"DELETE FROM llmspool.outbox WHERE headers ->> '{SUBJECT_HEADER}' = %(id)s", {"id": task_id})
 
 
+async def vacuum(db: Database) -> None:
+    """It holds up no reader or writer. PostgreSQL skips it for a user who does not own the table."""
+    async with db.single_statement() as tx:
+        await tx.execute("VACUUM (INDEX_CLEANUP true, TRUNCATE false, SKIP_LOCKED) llmspool.outbox")
+
+
 class Ahead(NamedTuple):
     any_due: bool
     seconds_until_more: float | None

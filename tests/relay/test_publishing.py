@@ -1,5 +1,6 @@
 from cli.stack.kafka import Kafka
 from cli.stack.throwaway import KINDS
+from relay.sweeps.outbox_upkeep import ROWS_BETWEEN
 from tests.conftest import started
 from tests.harness import eventually, task_body
 
@@ -27,6 +28,15 @@ def test_several_relays_publish_each_row_once(deploy):
     eventually(lambda: spool.count("outbox") == 0)
     keys = [message.key() for message in spool.messages(spool.jobs_topic)]
     assert len(keys) == len(set(keys)) == 3000
+
+
+def test_a_relay_vacuums_the_outbox_after_many_rows(deploy):
+    spool = deploy("relay")
+    fill = "INSERT INTO outbox (topic, key, payload) SELECT %s, 'k', 'v' FROM generate_series(1, %s)"
+    spool.sql("ALTER TABLE outbox SET (autovacuum_enabled = false)")  # While it runs, the relay's is skipped.
+    spool.sql(fill, spool.topics.dead_letters, ROWS_BETWEEN)
+    eventually(lambda: spool.count("pg_stat_user_tables", "relname = 'outbox' AND vacuum_count = 1"))
+    assert spool.count("outbox") == 0
 
 
 def test_rows_that_kafka_refuses_are_kept_and_block_no_other(deploy):
